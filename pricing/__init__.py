@@ -1,0 +1,37 @@
+"""Tells a subscription business what to charge, and when. What is not listed here is free to move."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pricing.errors import ConvergenceError, InfeasibleError, InputError, ModelWarning, PricingError
+
+if TYPE_CHECKING:
+    from pricing.project import load
+    from pricing.runner import Run, check, compare, export_schedule, optimize, run, uncertainty
+
+__all__ = [
+    "ConvergenceError",
+    "InfeasibleError",
+    "InputError",
+    "ModelWarning",
+    "PricingError",
+    "Run",
+    "check",
+    "compare",
+    "export_schedule",
+    "load",
+    "optimize",
+    "run",
+    "uncertainty",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The functions load on first use, so that the command line starts quickly."""
+    if name not in __all__:
+        raise AttributeError(f"module 'pricing' has no attribute '{name}'")
+    return getattr(import_module("pricing.runner"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

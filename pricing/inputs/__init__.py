@@ -1,0 +1,1 @@
+"""Users' files, and the checks that turn them into typed values."""

@@ -1,0 +1,271 @@
+"""The lifecycle form as a graph: who is where today, and how those not subscribed come to join."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from pricing.errors import Fault, InputError
+from pricing.inputs.estimates import Value
+from pricing.market.arrays import MAX_STATES, too_large
+from pricing.market.audience import Audience, audiences
+from pricing.market.graph import Graph, Move, Slopes, State
+from pricing.market.journeys import LIST, Deal, Journeys, Member, add_slopes
+from pricing.market.lifecycle import LifecycleModel
+
+LAPSED_YEARS = 3
+MOST_LAPSED = 0.8  # of those not subscribed, where the number is assumed
+
+
+def expand(model: LifecycleModel, menus: Mapping[str, Sequence[float]]) -> Graph:
+    """`menus` lists the prices at which subscribers could come to be grandfathered."""
+    graph, parts = Graph({}, []), audiences(model)
+    faults = [*_name_prices(model, parts, menus, graph), *_read_seasons(model, graph)]
+    for done, audience in enumerate(parts, start=1):
+        market = _SegmentMarket(model, audience, graph)
+        faults += market.faults
+        graph.states += market.states
+        if len(graph.states) / done * len(parts) > MAX_STATES:
+            raise too_large(f"about {len(market.states) * len(parts):,} states", f"{MAX_STATES:,}")
+    if len({state.name for state in graph.states}) < len(graph.states):
+        faults.append(Fault(("plans",), "two plans' names give the same state names; rename one"))
+    if faults:
+        raise InputError(faults)
+    graph.assumptions = list(dict.fromkeys(graph.assumptions))
+    return graph
+
+
+def _name_prices(
+    model: LifecycleModel, parts: list[Audience], menus: Mapping[str, Sequence[float]], graph: Graph
+) -> Iterator[Fault]:
+    owners: dict[str, tuple[str, str]] = {}
+    for audience in parts:
+        for (plan_name, offer), name in audience.price_of.items():
+            plan = audience.plans[plan_name]
+            graph.prices[name] = today = getattr(plan, offer).price if offer else plan.price
+            graph.terms[name] = plan.term
+            if owners.setdefault(name, (plan_name, offer)) != (plan_name, offer):
+                yield Fault(
+                    ("plans", plan_name), f"two prices would be named '{name}'; rename a plan or segment"
+                )
+            if offer:
+                graph.offers.append((name, audience.price_of[plan_name, ""]))
+                if today > graph.prices[audience.price_of[plan_name, ""]]:
+                    yield Fault(
+                        ("plans", plan_name, offer, "price"), "is above the plan's own price; lower it"
+                    )
+            elif model.rises_reach_subscribers == "never":
+                graph.locked_at[name] = sorted({today, *map(float, menus.get(name, ()))})
+
+
+def _read_seasons(model: LifecycleModel, graph: Graph) -> Iterator[Fault]:
+    for name, multipliers in model.seasons or ():
+        if multipliers is None:
+            continue
+        if model.start is None:
+            yield Fault(("seasons",), "needs to know the time of year; add `start`, such as 2027-03")
+        elif len(multipliers) != model.periods_a_year:
+            yield Fault(("seasons", name), f"has {len(multipliers)} values; give {model.periods_a_year}")
+        else:
+            new_year = model.period_of(model.start.replace(month=1, day=1))
+            graph.seasons[name] = np.roll(np.log(multipliers), new_year)
+
+
+def _least(a: Value, b: Value) -> Value:
+    return np.where(np.real(a) < np.real(b), a, b)[()]
+
+
+def _spread(total: Value, recent: list[Value], settled: list[Value]) -> list[Value]:
+    """Share out a total: recent cohorts at their natural size where it allows, and the rest to the settled."""
+    scale = _least(1.0, total / (sum(recent) + sum(settled) + 1e-12))
+    rest = (total - scale * sum(recent)) / len(settled)
+    return [scale * cohort for cohort in recent] + [rest] * len(settled)
+
+
+class _SegmentMarket:
+    """All the states of one segment."""
+
+    def __init__(self, model: LifecycleModel, audience: Audience, graph: Graph) -> None:
+        self.model, self.audience, self.plans = model, audience, audience.plans
+        self.assume = graph.assumptions.append
+        self.faults: list[Fault] = []
+        self.journeys = Journeys(model, audience, graph)
+        for name in self.plans:
+            self._place_subscribers(name)
+            self._note_gaps(name)
+        outside = audience.market_size - sum(state.households for state in self.journeys.states.values())
+        if self._refuse_negative(
+            outside - 1e-9, ("market_size",), "leaves nobody outside the subscribers; raise it"
+        ):
+            self.states: list[State] = []
+            return
+        self.away = self._place_lapsed(outside)
+        lapsed = [state for states in self.away.values() for state in states]
+        self.never = self._outsider("never", "never")
+        self.never.households = outside - sum(state.households for state in lapsed)
+        self._refuse_negative(
+            self.never.households, ("market_size",), "is less than subscribers and lapsed; raise it"
+        )
+        self._add_joins()
+        order = list(self.plans)
+        members = sorted(
+            self.journeys.states, key=lambda m: (order.index(m.plan), m.deal, m.tenure, m.position)
+        )
+        self.states = [self.never, *(self.journeys.states[member] for member in members), *lapsed]
+        self._add_growth(lapsed)
+
+    def _refuse_negative(self, value: Value, at: tuple[str, ...], message: str) -> bool:
+        if negative := bool(np.min(np.real(value)) < 0):
+            self.faults.append(Fault(at, message + self.audience.where))
+        return negative
+
+    def _outsider(self, name: str, stays_as: str, plan: str = "") -> State:
+        at = ("plans", plan) if plan else ("market_size",)
+        named = self.journeys.name
+        return State(named(name), at, {named(stays_as): None}, plan=plan, segment=self.audience.segment)
+
+    def _follow(self, member: Member, arrivals: Value) -> tuple[dict[Member, Value], list[Member]]:
+        """Cohort sizes along the way that stayers take from `member`, and the states that they settle in."""
+        self.journeys.visit(member)
+        cohorts: dict[Member, Value] = {}
+        while member not in cohorts:
+            cohorts[member] = arrivals
+            arrivals = arrivals * self.journeys.states[member].staying
+            member = self.journeys.next_today[member]
+        return cohorts, list(cohorts)[list(cohorts).index(member) :]
+
+    def _place_subscribers(self, name: str) -> None:
+        plan, states = self.plans[name], self.journeys.states
+        on_list = plan.subscribers - sum(old.subscribers for old in plan.legacy)
+        self._refuse_negative(on_list + 1e-9, ("plans", name, "legacy"), "has more subscribers than the plan")
+        cohorts, settled = self._follow(self.journeys.newcomer(name), plan.signups)
+        paying = [member for member in cohorts if member.deal.kind != "trial"]
+        sizes = _spread(
+            on_list, [cohorts[m] for m in paying if m not in settled], [cohorts[m] for m in settled]
+        )
+        for member, size in (cohorts | dict(zip(paying, sizes, strict=True))).items():
+            states[member].households = size
+        for old in plan.legacy:
+            for position in range(plan.term):
+                member = Member(
+                    name, self.journeys.top[name], Deal("locked", old.bills or 0, old.price), position
+                )
+                self.journeys.visit(member)
+                states[member].households = states[member].households + old.subscribers / plan.term
+        if len(paying) > 1:
+            self.assume(
+                "Today's subscribers are spread over tenure as steady sign-ups and churn would leave them."
+            )
+
+    def _note_gaps(self, name: str) -> None:
+        plan = self.plans[name]
+        gaps = {
+            "churn is the same at every tenure (`churn` takes a curve)": plan.churn
+            and plan.churn.length == 1,
+            "a rise causes no passing spike in churn (`shock`)": plan.shock is None,
+            "no costs or fees (`cost`, `fee`)": not {"cost", "fee"} & plan.model_fields_set,
+            "former subscribers are as likely to join as anyone else (`rejoin`)": plan.rejoin is None,
+            "nobody switches plan (`switch`)": len(self.plans) > 1 and not plan.switch,
+            "switching ignores prices (`elasticity.switch`)": plan.switch and plan.elasticity.switch is None,
+            "other plans' prices move neither sign-ups nor churn (`cross_elasticity`)": (
+                len(self.plans) > 1 and not plan.cross_elasticity
+            ),
+            "rejoining responds to price as sign-ups do (`elasticity.rejoin`)": (
+                plan.rejoin and plan.elasticity.rejoin is None
+            ),
+            f"former subscribers are the last {LAPSED_YEARS} years' leavers, at today's pace (`lapsed`)": (
+                plan.lapsed is None and (plan.rejoin or plan.winback or plan.intro or plan.trial)
+            ),
+        }
+        for gap, applies in gaps.items():
+            if applies:
+                self.assume(f"{name}: {gap}.")
+
+    def _place_lapsed(self, outside: Value) -> dict[str, list[State]]:
+        anyone_joins = sum(plan.signups for plan in self.plans.values()) / outside
+        flows: dict[str, list[Value]] = {}
+        depths = {}
+        for name, plan in self.plans.items():
+            curves = (plan.rejoin, plan.elasticity.rejoin)
+            depths[name] = max([plan.winback.after if plan.winback else 1, *(c.length for c in curves if c)])
+            gone = self.journeys.away(name, 1)
+            members = self.journeys.states.values()
+            flows[name] = [
+                sum(s.households * move.rate for s in members for move in s.moves if move.to == gone)
+            ]
+            for away in range(1, max(LAPSED_YEARS * self.model.periods_a_year, depths[name])):
+                returning = plan.rejoin(away) if plan.rejoin else _least(anyone_joins, 1.0)
+                flows[name].append(flows[name][-1] * (1 - returning))
+        room = outside - sum(plan.lapsed for plan in self.plans.values() if plan.lapsed is not None)
+        assumed = sum(sum(flows[name]) for name, plan in self.plans.items() if plan.lapsed is None)
+        fit = _least(1.0, MOST_LAPSED * room / (assumed + 1e-12)) if np.min(np.real(room)) > 0 else 0.0
+
+        placed = {}
+        for name, plan in self.plans.items():
+            depth, flow = depths[name], flows[name]
+            total = sum(flow) * fit if plan.lapsed is None else plan.lapsed
+            placed[name] = [
+                self._outsider(f"{name}_gone_{away}", f"{name}_gone_{min(away + 1, depth)}", name)
+                for away in range(1, depth + 1)
+            ]
+            sizes = _spread(total, flow[: depth - 1], [flow[depth - 1]])
+            for state, size in zip(placed[name], sizes, strict=True):
+                state.households = size
+        return placed
+
+    def _attraction(self, name: str, elasticity: Value) -> Slopes:
+        journeys = self.journeys
+        rivals = self.plans[name].cross_elasticity.items()
+        cross = [journeys.response(o, c.signups) for o, c in rivals if o != name and c.signups is not None]
+        return add_slopes(journeys.response(name, elasticity), *cross, journeys.season("signups"))
+
+    def _rejoin(self, name: str, away: int, rate: Value) -> Move:
+        plan, deal = self.plans[name], LIST
+        elasticity = plan.elasticity.rejoin(away) if plan.elasticity.rejoin else plan.elasticity.signups
+        slopes = self._attraction(name, elasticity)
+        if plan.winback and away >= plan.winback.after:
+            deal = Deal("winback", plan.winback.bills)
+            slopes = add_slopes(slopes, self.journeys.response(name, plan.winback.elasticity, "winback"))
+        return Move(self.journeys.visit(Member(name, 1, deal)), rate, slopes)
+
+    def _add_joins(self) -> None:
+        """Sign-ups that no `rejoin` curve accounts for come evenly from everyone else outside."""
+        like_anyone = [name for name, plan in self.plans.items() if plan.rejoin is None]
+        pool = self.never.households + sum(s.households for name in like_anyone for s in self.away[name])
+        for name, plan in self.plans.items():
+            returning = 0.0
+            for away, state in enumerate(self.away[name], start=1):
+                if plan.rejoin:
+                    state.moves.append(self._rejoin(name, away, plan.rejoin(away)))
+                    returning = returning + state.households * plan.rejoin(away)
+            message = (
+                f"is below the {np.max(np.real(returning)):,.0f} a period that `rejoin` brings back; "
+                "sign-ups include them, so raise it, or lower `rejoin` or `lapsed`"
+            )
+            self._refuse_negative(plan.signups - returning + 1e-9, ("plans", name, "signups"), message)
+            rate = (plan.signups - returning) / (pool + 1e-300)
+            slopes = self._attraction(name, plan.elasticity.signups)
+            tempted = self.journeys.response(name, plan.intro.elasticity, "intro") if plan.intro else {}
+            newcomer = self.journeys.visit(self.journeys.newcomer(name))
+            self.never.moves.append(Move(newcomer, rate, add_slopes(slopes, tempted)))
+            for former in like_anyone:
+                for away, state in enumerate(self.away[former], start=1):
+                    if former == name:
+                        state.moves.append(self._rejoin(name, away, rate))
+                    else:
+                        state.moves.append(Move(self.journeys.visit(Member(name)), rate, slopes))
+
+    def _add_growth(self, lapsed: list[State]) -> None:
+        growth = self.model.growth
+        if growth is None or growth.per_year == 0:
+            return
+        pace = (1 + growth.per_year) ** (1 / self.model.periods_a_year) - 1
+        beyond = self._outsider("beyond_market", "beyond_market")
+        self.states.append(beyond)
+        if pace < 0:
+            for state in (self.never, *lapsed):
+                state.moves.append(Move(beyond.name, -pace, {}))
+        elif not self._refuse_negative(
+            growth.limit - 1 - 2 * pace, ("growth", "limit"), "leaves no room; raise it"
+        ):
+            beyond.households = self.audience.market_size * (growth.limit - 1)
+            beyond.moves.append(Move(self.never.name, pace / (growth.limit - 1), {}))

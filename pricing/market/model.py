@@ -1,0 +1,225 @@
+"""A market model in either form, checked and ready to compute with."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pricing.errors import Fault, InputError, Location
+from pricing.inputs.document import Document
+from pricing.inputs.estimates import Estimate, Value, map_estimates
+from pricing.inputs.schema import mapping_at, validate
+from pricing.market import general, lifecycle, response
+from pricing.market.arrays import Wiring, rate_faults
+from pricing.market.expansion import expand
+from pricing.market.general import GeneralModel
+from pricing.market.graph import Graph, Kind, Signal
+from pricing.market.lifecycle import LifecycleModel
+from pricing.market.response import Array, Chain
+from pricing.market.schedule import Schedule, rows_at
+
+Model = GeneralModel | LifecycleModel
+INFLATION_YEARS = 5
+STEEP_REMAINDER = 50
+
+
+def _is_general(data: Any) -> bool:
+    return bool({"prices", "states", "moves"} & mapping_at(data).keys()) and "plans" not in mapping_at(data)
+
+
+def price_names(data: Any) -> list[str]:
+    return (general if _is_general(data) else lifecycle).price_names(data)
+
+
+def read_model(document: Document) -> tuple[Model | None, list[Fault]]:
+    """The model that a document describes, or all that is wrong with it."""
+    model: Model | None
+    if _is_general(document.data):
+        model, faults = validate(GeneralModel, document.data)
+        faults += general.cross_check(document.data)
+    else:
+        model, faults = validate(LifecycleModel, document.data)
+        faults += lifecycle.cross_check(document.data)
+    faults = [document.locate(fault) for fault in (*document.repeats, *faults)]
+    return None if faults else model, faults
+
+
+class Timeline(NamedTuple):
+    """A schedule laid out until it and the calendar repeat together: after the last step comes `loop`."""
+
+    rows: np.ndarray  # [memory + steps] rows of the schedule; -1 is before period 0
+    calendar: np.ndarray  # [steps, columns]
+    loop: int
+
+    @property
+    def cycle(self) -> int:
+        return len(self.calendar) - self.loop
+
+
+class Market:
+    """Households, their moves, and today's prices."""
+
+    def __init__(self, model: Model, document: Document, menus: Mapping[str, Sequence[float]] | None = None):
+        self.model, self.document, self.menus = model, document, dict(menus or {})
+        try:
+            self.graph = self._graph_of(model)
+            self.wiring = Wiring(self.graph)
+        except InputError as error:
+            raise InputError(map(document.locate, error.faults)) from None
+        self.prices = list(self.graph.prices)
+        self.states = list(self.wiring.states)
+        self.today = np.array(list(self.graph.prices.values()))
+        self.inflation = model.inflation if isinstance(model, LifecycleModel) else None
+
+    def _graph_of(self, model: Model) -> Graph:
+        graph = model.graph() if isinstance(model, GeneralModel) else expand(model, self.menus)
+        # A plan's fault shows in most of its states; one of them is enough.
+        if faults := {fault.at: fault for fault in reversed(list(rate_faults(graph)))}:
+            raise InputError(reversed(faults.values()))
+        return graph
+
+    @cached_property
+    def _chain(self) -> Chain:
+        return self.wiring.chain(self.graph, 0.0)
+
+    def chain(self, discount: float = 0.0) -> Chain:
+        return self._chain._replace(discount=np.full(len(self.states), self.real_discount(discount)))
+
+    def varied(self, change: Callable[[Location, Estimate], Value], discount: Value, draws: int) -> Chain:
+        """The chain of several draws, in which `change` gives each of the model's numbers."""
+        try:
+            graph = self._graph_of(map_estimates(self.model, change))
+        except InputError as error:
+            narrow = "in some draws; narrow the ranges"
+            faults = [Fault(fault.at, f"{fault.message} ({narrow})") for fault in error.faults]
+            raise InputError(map(self.document.locate, faults)) from None
+        dtype = complex if np.iscomplexobj(discount) else float
+        return self.wiring.chain(graph, self.real_discount(discount), draws, dtype)
+
+    @property
+    def households(self) -> np.ndarray:
+        return self._chain.households[0]
+
+    @property
+    def memory(self) -> int:
+        """How many periods back prices still matter."""
+        return self.wiring.memory
+
+    @property
+    def season(self) -> int:
+        return self.model.periods_a_year if self.graph.seasons else 1
+
+    @property
+    def inflation_periods(self) -> int:
+        if self.inflation is None:
+            return 0
+        given = self.inflation.periods
+        return INFLATION_YEARS * self.model.periods_a_year if given is None else given
+
+    @property
+    def figures(self) -> str | None:
+        """Whether money is real or nominal, where inflation makes them differ."""
+        return self.inflation.figures if self.inflation else None
+
+    def reporting_index(self, periods: Array) -> Array:
+        """Turns real amounts, which the chain works in, into those that results show."""
+        pace = self.inflation.willingness if self.inflation and self.figures == "nominal" else 0.0
+        return (1 + pace) ** (periods / self.model.periods_a_year)
+
+    def real_discount(self, discount: Value) -> Value:
+        return discount * self.reporting_index(1)
+
+    def calendar(self, steps: int) -> np.ndarray:
+        """[steps, columns]: each season, the real cost index, and the index of what people will pay."""
+        periods = np.arange(steps)
+        years = np.minimum(periods, self.inflation_periods) / self.model.periods_a_year
+        willing = self.inflation.willingness if self.inflation else 0.0
+        costs = willing if self.inflation is None or self.inflation.costs is None else self.inflation.costs
+        seasons = [year[periods % len(year)] for year in self.graph.seasons.values()]
+        return np.stack([*seasons, ((1 + costs) / (1 + willing)) ** years, (1 + willing) ** years], axis=1)
+
+    def timeline(self, length: int, repeat_from: int, at_least: int = 0) -> Timeline:
+        cycle = math.lcm(length - repeat_from, self.season)
+        steps = max(max(repeat_from + self.memory, self.inflation_periods) + cycle, at_least)
+        rows = np.concatenate([np.full(self.memory, -1), rows_at(np.arange(steps), length, repeat_from)])
+        return Timeline(rows, self.calendar(steps), steps - cycle)
+
+    def announced(self, schedule: Schedule) -> Schedule:
+        """A schedule by the periods in which its prices are announced, which is how kernels take it."""
+        notice = self.model.notice
+        if early := [change for change in schedule.changes(self.today) if change.period < notice]:
+            raise InputError(
+                f"{self.prices[early[0].price]} changes in period {early[0].period}, but the model gives "
+                f"{notice} period(s) of notice; move the change to period {notice} or later"
+            )
+        return schedule.after(notice)
+
+    def charged(self, announced: Schedule) -> Schedule:
+        return announced.delayed(self.model.notice, self.today).shortest()
+
+    def covering(self, schedules: Sequence[Schedule]) -> "Market":
+        """This market, with a place for subscribers to keep any price that the schedules charge."""
+        menus = {
+            name: sorted(
+                {*points, *(p for s in schedules for p in s.prices[:, self.prices.index(name)].tolist())}
+            )
+            for name, points in self.graph.locked_at.items()
+        }
+        return self if menus == self.graph.locked_at else Market(self.model, self.document, menus)
+
+    def features(self, prices: Array, previous: Array | None = None) -> Array:
+        """Period 0's features, after `previous` prices (default: the same) had stood for a long time."""
+        xp = prices.__array_namespace__()
+        window = xp.stack([prices, *[prices if previous is None else xp.asarray(previous)] * self.memory])
+        return response.features(self._chain, window[..., None], xp.asarray(self.calendar(1).T))
+
+    def transition(self, prices: Array, previous: Array | None = None) -> tuple[np.ndarray, Array]:
+        """P(c) in sparse form: each move's destination and probability, both as [moves, states].
+
+        Give JAX arrays to differentiate, jit or vmap it. Slot 0 is a state's remainder, and its other moves
+        follow in the order written.
+        """
+        xp = prices.__array_namespace__()
+        chain = self._chain._replace(slope=xp.asarray(self._chain.slope))
+        return self._chain.dest, response.probabilities(chain, self.features(prices, previous))[..., 0]
+
+    def warnings(self) -> list[Fault]:
+        found = list(self.model.warnings())
+        responses = [i for i, signal in enumerate(self.wiring.price_signals) if signal.kind != Kind.DIFFERS]
+        steepest = np.abs(self._chain.slope[0][:, responses]).max(axis=1)
+        for state, slope in zip(self.graph.states, steepest, strict=True):
+            if slope > STEEP_REMAINDER:
+                message = (
+                    f"only {state.staying:.2g} of '{state.name}' is left to its remainder move, which so gets an "
+                    f"elasticity of {slope:.3g}; make the likeliest move the remainder"
+                )
+                found.append(Fault(state.at, message))
+        return [self.document.locate(fault) for fault in found]
+
+    def general_form(self) -> dict[str, Any]:
+        """The same model with every state and move written out."""
+        simple = all(state.term == 1 for state in self.graph.states) and not self.inflation
+        responses: dict[Signal | str, tuple[str, str]] = {}
+        for name, (lasting, passing) in general.signals(self.graph.prices).items():
+            responses |= {lasting: ("elasticity", name), passing: ("shock", name)}
+        if not simple or not self.wiring.signals.keys() <= responses.keys():
+            raise InputError(
+                "the general form cannot hold longer terms, offers, grandfathering, seasons or inflation"
+            )
+        states: dict[str, Any] = {}
+        moves: list[dict[str, Any]] = []
+        for state in self.graph.states:
+            numbers = {"households": state.households, "cost": state.cost, "fee": state.fee}
+            states[state.name] = {key: float(value) for key, value in numbers.items() if value}
+            states[state.name] |= {"pays": state.bill.price} if state.bill else {}
+            for move in state.moves:
+                moves.append({"from": state.name, "to": move.to, "rate": float(move.rate)})
+                for signal, value in move.slopes.items():
+                    if value:
+                        key, price = responses[signal]
+                        moves[-1].setdefault(key, {})[price] = float(value)
+            moves.append({"from": state.name, "to": next(iter(state.remainder))})
+        setting = {k: v for k in ("period", "start", "currency", "notice") if (v := getattr(self.model, k))}
+        return {**setting, "prices": self.graph.prices, "states": states, "moves": moves}

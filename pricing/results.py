@@ -1,0 +1,91 @@
+"""What every section hands back: tables, a summary, and a few sentences for people."""
+
+import csv
+import io
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def as_text(cell: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running a name as a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def to_json(data: Any) -> bytes:
+    """Dates are written in ISO form."""
+    return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False, default=str) + "\n").encode()
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of plain values. pandas is slow to import, so frames are made only on request."""
+
+    columns: list[str]
+    rows: list[list[Any]]
+
+    @classmethod
+    def of(cls, records: Sequence[Mapping[str, Any]], columns: Sequence[str] = ()) -> "Table":
+        names = list(columns or (records[0] if records else ()))
+        return cls(names, [[_plain(record[name]) for name in names] for record in records])
+
+    def records(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+    def frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=self.columns)
+
+    def csv(self) -> bytes:
+        text = io.StringIO()
+        cells = ([as_text(x) if isinstance(x, str) else x for x in row] for row in (self.columns, *self.rows))
+        csv.writer(text, lineterminator="\n").writerows(cells)
+        return text.getvalue().encode()
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else value
+
+
+class Heading(str):
+    pass
+
+
+class Note(str):
+    """Something that should temper trust in the answer."""
+
+
+Block = Heading | Note | str | Table
+
+
+class Result(ABC):
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """Its entry in summary.json."""
+
+    @abstractmethod
+    def files(self) -> dict[str, Table | bytes]:
+        """By their paths within the output folder."""
+
+    @abstractmethod
+    def story(self) -> Iterator[Block]:
+        """The answer in words, for the terminal."""
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            block.frame().to_string(index=False) if isinstance(block, Table) else block
+            for block in self.story()
+        )
