@@ -1,0 +1,1 @@
+"""Jitted kernels that step, value and project the chain."""

@@ -1,0 +1,1 @@
+"""The search for the best schedule. `search` holds the mathematics and the order of work."""
