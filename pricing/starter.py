@@ -1,0 +1,38 @@
+"""`pricing init`: a project to start from."""
+
+from pathlib import Path
+
+from pricing.errors import InputError, unknown
+from pricing.inputs.document import Document
+from pricing.outputs import write_files
+from pricing.project import json_schema
+from pricing.results import to_json
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the examples inside the package; a checkout has them at its top.
+EXAMPLES = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parent
+
+
+def init(folder: Path, example: str = "starter") -> Path:
+    """Write an example's config, its model and their schemas. Returns the config's path."""
+    configs = {path.stem: path for path in sorted((EXAMPLES / "configs").rglob("*.yaml"))}
+    if example not in configs:
+        raise InputError(unknown("example", example, configs))
+    source = configs[example]
+    text, model = source.read_text("utf-8"), Document.load(source, "").data["model"]
+    texts = {"config": text}
+    if isinstance(model, str):
+        texts = {
+            "config": text.replace(model, "model.yaml"),
+            "model": (source.parent / model).read_text("utf-8"),
+        }
+    files = {}
+    for name, content in texts.items():
+        files[f"{name}.yaml"] = f"# yaml-language-server: $schema=.schemas/{name}.json\n{content}".encode()
+        files[f".schemas/{name}.json"] = to_json(json_schema(name))
+    if taken := [name for name in files if (folder / name).exists()]:
+        raise InputError(
+            f"{folder / taken[0]} already exists; choose another folder, as nothing is overwritten"
+        )
+    write_files(folder, files, replacing=False)
+    return folder / "config.yaml"

@@ -1,0 +1,109 @@
+"""What the sections of one run share: the market, the rules, and schedules already found."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from pricing.chain.evaluator import Evaluator
+from pricing.errors import ConvergenceError
+from pricing.market.limits import RulesConfig
+from pricing.market.model import Market
+from pricing.market.rules import FLOORS, Rules
+from pricing.market.schedule import Schedule
+from pricing.solver.problem import Candidate, Problem, shortfall
+from pricing.solver.search import Solution, solve
+from pricing.studies.discount import Discounting
+from pricing.studies.optimize.config import OptimizeConfig
+
+
+@dataclass
+class Context:
+    """Schedules here are as announced; `Market.charged` gives what users see."""
+
+    market: Market
+    discounting: Discounting
+    config: OptimizeConfig
+    seed: int = 0
+    fiscal_year_starts: int = 1
+    progress: Callable[[str], None] = lambda message: None
+    policies: dict[str, Schedule] = field(default_factory=dict)  # beyond the optimum and holding
+
+    @cached_property
+    def discount(self) -> float:
+        return self.discounting.factor(self.market.model.periods_a_year)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return Rules(self.market, self.config.prices, self.config.rules)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self.rules, self.market.chain(self.discount))
+
+    @property
+    def evaluator(self) -> Evaluator:
+        return self.problem.evaluator
+
+    @cached_property
+    def hold(self) -> Schedule:
+        return Schedule.held(self.market.today)
+
+    @cached_property
+    def hold_value(self) -> float:
+        return self.problem.score(Schedule.held(self.hold.first(self.problem.horizon))).score
+
+    @cached_property
+    def optimum(self) -> Solution:
+        self.progress("Optimising")
+        money, hold = self.market.model.money, self.hold_value
+
+        def report(best: Candidate) -> None:
+            self.progress(f"Optimising: {money(best.score - hold, signed=True)} over holding prices so far")
+
+        self.problem.on_better = report
+        return self.checked(solve(self.problem, self.config.solver, seed=self.seed))
+
+    def challenge(self, schedules: Sequence[Schedule]) -> None:
+        """Search on from any rule-abiding schedule that beats the optimum."""
+        values = self.covering(schedules).evaluator.values_of(schedules)[0]
+        to_beat = self.optimum.score + 1e-9 * self.problem.scale
+        if better := [
+            s for s, value in zip(schedules, values, strict=True) if value > to_beat and not self.broken(s)
+        ]:
+            self.optimum = self.checked(solve(self.problem, self.config.solver, better, self.seed))
+
+    def checked(self, solution: Solution) -> Solution:
+        settings = self.config.solver
+        if not (solution.converged or settings.accept_unconverged):
+            raise ConvergenceError(
+                f"the solver had not converged after {settings.max_rounds} rounds: the last still gained "
+                f"{solution.residual:.1e} of the value, above the tolerance of {settings.tolerance:g}. "
+                "Raise optimize.solver.max_rounds, or set accept_unconverged to take the best so far",
+                solution,
+            )
+        return solution
+
+    def under(self, rules: RulesConfig) -> "Context":
+        return replace(
+            self, config=self.config.model_copy(update={"rules": rules}), progress=lambda message: None
+        )
+
+    def covering(self, schedules: Sequence[Schedule]) -> "Context":
+        market = self.market.covering(schedules)
+        return self if market is self.market else replace(self, market=market)
+
+    def broken(self, schedule: Schedule) -> list[str]:
+        """The rules that a schedule breaks."""
+        found = [
+            rule
+            for rule, broken in self.rules.breaks(schedule.prices[None], schedule.repeat_from).items()
+            if broken[0]
+        ]
+        if periods := self.problem.floor_periods:
+            problem = self.covering([schedule]).problem
+            slack = problem.slack(schedule.first(periods)[None], periods - 1).reshape(-1, periods)
+            floors = np.array(FLOORS)[self.rules.floors > 0]
+            found += [str(rule) for rule in floors[shortfall(slack) > 0]]
+        return found

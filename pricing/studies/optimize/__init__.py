@@ -1,0 +1,1 @@
+"""The best schedule within the rules."""

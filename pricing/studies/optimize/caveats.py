@@ -1,0 +1,75 @@
+"""Reasons to look twice at an optimum."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pricing.inputs.numbers import MAX_PERIODS
+from pricing.market.schedule import Schedule, differs
+from pricing.solver.search import improve
+from pricing.studies.context import Context
+from pricing.studies.outlook import first_move
+
+SAME_MOVE = 0.01  # continuous prices this close, in relative terms, are the same advice
+
+
+def bounds_reached(context: Context) -> Iterator[tuple[str, str, float]]:
+    """(price, "max" or "min", bound) where the value would go on rising past the bound."""
+    rules, schedule = context.rules, context.optimum.schedule
+    slope = np.asarray(context.problem.score(schedule).marginals.price_slope)
+    for k in rules.movable:
+        for side, bound, outward in (("max", rules.upper[k], 1), ("min", rules.lower[k], -1)):
+            there = ~differs(schedule.prices[:, k], bound)
+            # A price that only waits at today's level for its first rise does not rest on that level.
+            waiting = (
+                not differs(bound, rules.previous[k]) and not there[-1] and (np.diff(there * 1) <= 0).all()
+            )
+            if outward * slope[there, k].sum() > 0 and not waiting:
+                yield context.market.prices[k], side, float(bound)
+
+
+def longer_plan(context: Context) -> tuple[int, Schedule] | None:
+    """A plan half as long again, and its optimum, if that opens with another move."""
+    rules, market = context.config.rules, context.market
+    if rules.plan_periods is None or not context.config.check_longer_plan:
+        return None
+    context.progress("Checking the first move against a longer plan")
+    periods = min(rules.plan_periods + max(rules.plan_periods // 2, market.model.periods_a_year), MAX_PERIODS)
+    longer = context.under(
+        rules.model_copy(
+            update={"plan_periods": periods, "floor_periods": context.problem.floor_periods or None}
+        )
+    )
+    if longer.rules.plan == context.rules.plan:
+        return None
+    found = improve(longer.problem, context.config.solver, [context.optimum.schedule], edit=False).schedule
+    ours, theirs = (s.changes(market.today) for s in (context.optimum.schedule, found))
+    if not ours or not theirs:
+        return (periods, found) if ours or theirs else None
+    date = ours[0].period
+    same_prices = np.allclose(
+        found.prices[date], context.optimum.schedule.prices[date], rtol=SAME_MOVE, atol=0
+    )
+    return None if theirs[0].period == date and same_prices else (periods, found)
+
+
+def caveats(
+    context: Context, bounds: list[tuple[str, str, float]], longer: tuple[int, Schedule] | None
+) -> Iterator[str]:
+    market, optimum = context.market, context.optimum
+    if not optimum.converged:
+        yield "NOT CONVERGED: this is the best schedule so far, and a better one was still being found."
+    for name, side, bound in bounds:
+        further = "higher" if side == "max" else "lower"
+        yield f"{name} rests on its {side} of {market.model.price(bound)}: the model would go {further}, so the bound sets this price."
+    if longer:
+        move = first_move(market, market.charged(longer[1]))
+        yield f"The first move depends on the plan's length. Planning {longer[0]} periods ahead, it is {move}."
+    steps = np.sign(np.diff(optimum.schedule.first(3 * market.model.periods_a_year), axis=0))
+    if optimum.schedule.cycle > 1 and context.rules.gap == 1 and (steps > 0).any() and (steps < 0).any():
+        yield (
+            "Prices swing: cheap to sign people up, then dear to collect. For advice you can act on, "
+            "add rules such as min_gap and max_decrease, and a shock to the model."
+        )
+    if context.hold_value > optimum.score + 1e-9 * context.problem.scale:
+        yield f"Holding today's prices is worth more, but breaks: {', '.join(context.broken(context.hold))}."

@@ -1,0 +1,145 @@
+"""The `optimize` section's answer."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from pricing.results import Block, Heading, Note, Result, Table
+from pricing.studies.context import Context
+from pricing.studies.optimize.caveats import bounds_reached, caveats, longer_plan
+from pricing.studies.optimize.policy import Decision, Numbers, decide
+from pricing.studies.outlook import Outlook, changes_table, schedule_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LATER_CHANGES_SHOWN = 12
+MILESTONES = (12, 36)
+
+
+class OptimizeResult(Result):
+    """The best schedule found, and the policy behind it."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._market, optimum = context, context.market, context.optimum
+        self._charged = context.market.charged(optimum.schedule)
+        self._outlook = Outlook(context, {"optimum": optimum.schedule})
+        self._bounds, self._longer = list(bounds_reached(context)), longer_plan(context)
+        self.value: float = optimum.score
+        self.hold_value: float = context.hold_value
+        self.gain: float = self.value - self.hold_value
+        self.repeat_from: int = self._charged.repeat_from
+        self.converged: bool = optimum.converged
+        self.bellman_residual: float = optimum.residual
+        self.notes: list[str] = list(caveats(context, self._bounds, self._longer))
+
+    @property
+    def schedule(self) -> "pd.DataFrame":
+        """A row for each period. After the last it goes on from row `repeat_from`."""
+        return schedule_table(self._market, self._charged).frame()
+
+    @property
+    def changes(self) -> "pd.DataFrame":
+        return changes_table(self._market, self._charged).frame()
+
+    @property
+    def projection(self) -> "pd.DataFrame":
+        """Subscribers and money by period, under the optimum and holding prices."""
+        return self._outlook.by_period().frame()
+
+    def policy(self, households: Numbers, prices: Numbers | None = None) -> Decision:
+        """V*(n) and c*(n) for `households` by state, in period 0, with `prices` in force (default: today's)."""
+        return decide(self._context, households, prices)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "value": self.value,
+            "hold_value": self.hold_value,
+            "repeat_from": self.repeat_from,
+            "rows": len(self._charged),
+            "gain": self.gain,
+            "converged": self.converged,
+            "bellman_residual": self.bellman_residual,
+            "tolerance": self._context.config.solver.tolerance,
+            "payback_period": self._outlook.payback("optimum", self.gain),
+            "at_months": {
+                str(m): {name: self._outlook.at(name, m) for name in self._outlook.names} for m in MILESTONES
+            },
+            "rests_on_bounds": [{"price": name, "bound": side, "at": at} for name, side, at in self._bounds],
+            "first_move_changes_with_longer_plan": self._longer is not None,
+            "notes": self.notes,
+        }
+
+    def files(self) -> dict[str, Table | bytes]:
+        return {
+            "schedule.csv": schedule_table(self._market, self._charged),
+            "changes.csv": changes_table(self._market, self._charged),
+            "projection.csv": self._outlook.by_period(),
+        }
+
+    def story(self) -> Iterator[Block]:
+        model, changes = self._market.model, changes_table(self._market, self._charged).records()
+        if changes:
+            period = changes[0]["period"]
+            notice = f", to be announced in {model.when(period - model.notice)}" if model.notice else ""
+            yield Heading(f"Next change: {model.when(period)}{notice}")
+            yield self._shown([change for change in changes if change["period"] == period], dated=False)
+            yield from self._effects()
+            yield from self._later([change for change in changes if change["period"] > period])
+        else:
+            yield Heading("Keep today's prices: no allowed change earns more")
+        yield Heading(self._gain())
+        status = "Converged" if self.converged else "NOT converged"
+        yield f"{status}; Bellman residual {self.bellman_residual:.1e} of the value."
+        yield from map(Note, self.notes)
+
+    def _shown(self, changes: list[dict[str, Any]], dated: bool) -> Table:
+        model = self._market.model
+        rows = [
+            [
+                model.when(c["period"]),
+                c["price"],
+                model.price(c["before"]),
+                model.price(c["after"]),
+                f"{c['change']:+.1%}",
+            ]
+            for c in changes
+        ]
+        start = 0 if dated else 1
+        return Table(["when", "price", "from", "to", "change"][start:], [row[start:] for row in rows])
+
+    def _effects(self) -> Iterator[Block]:
+        model, rows = self._market.model, []
+        for months in MILESTONES:
+            ours, held = self._outlook.at("optimum", months), self._outlook.at("hold", months)
+            row = [f"{months} months"]
+            for measure, written in (("revenue", model.money), ("subscribers", "{:,.0f}".format)):
+                row += [
+                    written(ours[measure]),
+                    f"{ours[measure] / held[measure] - 1:+.1%}" if held[measure] else "",
+                ]
+            rows.append(row)
+        terms = f"{self._market.figures} " if self._market.figures else ""
+        yield Heading("What the schedule does, against holding today's prices")
+        yield Table(
+            ["after", f"{terms}revenue a {model.period}", "vs holding", "subscribers", "vs holding"], rows
+        )
+
+    def _later(self, later: list[dict[str, Any]]) -> Iterator[Block]:
+        if later:
+            yield Heading("Later changes")
+            yield self._shown(later[:LATER_CHANGES_SHOWN], dated=True)
+        if len(later) > LATER_CHANGES_SHOWN:
+            yield f"... and {len(later) - LATER_CHANGES_SHOWN} more, in changes.csv."
+        if self._charged.cycle > 1:
+            yield f"From period {self.repeat_from}, a cycle of {self._charged.cycle} periods repeats."
+
+    def _gain(self) -> str:
+        model = self._market.model
+        share = f" ({self.gain / abs(self.hold_value):+.2%})" if self.hold_value else ""
+        text = (
+            f"Gain over holding today's prices: {model.money(self.gain, signed=True)}{share} in present value"
+        )
+        if (payback := self._outlook.payback("optimum", self.gain)) is None:
+            return text
+        early = self._outlook.gain_so_far[5 * model.periods_a_year - 1, 1]
+        return f"{text}; {model.money(early, signed=True)} within five years, and ahead from {model.when(payback)}"

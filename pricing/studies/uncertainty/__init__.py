@@ -1,0 +1,1 @@
+"""How sure the answer is, and a schedule that allows for that."""

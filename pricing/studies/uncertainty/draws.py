@@ -1,0 +1,111 @@
+"""Draws of the model's uncertain numbers, and the value of schedules in each."""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from pricing.chain.evaluator import Evaluator
+from pricing.chain.kernel import in_parallel
+from pricing.errors import Fault, InputError, Location, unknown
+from pricing.inputs.estimates import Estimate, Value, map_estimates
+from pricing.market.arrays import some_draws
+from pricing.market.response import Chain
+from pricing.market.schedule import Schedule
+from pricing.studies.context import Context
+
+SLOPES_AT_ONCE = 6_000_000  # bounds memory, however many draws there are
+STATES_AT_ONCE = 1200  # keeps a kernel's arrays in the processor's cache
+
+
+def dotted(at: Location) -> str:
+    return ".".join(map(str, at))
+
+
+class Numbers:
+    """The model's and the discount's numbers by dotted name, and multipliers on groups of them by pattern."""
+
+    def __init__(self, context: Context, scale: Mapping[str, Estimate]) -> None:
+        self.context, self.scale = context, dict(scale)
+        self.stated: dict[str, Estimate] = {}
+        for section in (context.market.model, context.discounting):
+            map_estimates(section, lambda at, estimate: self.stated.setdefault(dotted(at), estimate))
+        unmatched = [pattern for pattern in scale if not self.matches(pattern)]
+        if unmatched:
+            raise InputError(
+                Fault(("uncertainty", "scale", p), unknown("number", p, self.stated)) for p in unmatched
+            )
+
+    def matches(self, pattern: str) -> bool:
+        return any(fnmatchcase(name, pattern) for name in self.stated)
+
+    @property
+    def is_uncertain(self) -> bool:
+        return any(estimate.spread for estimate in (*self.stated.values(), *self.scale.values()))
+
+    def chain(self, values: Mapping[str, Value], scales: Mapping[str, Value], draws: int) -> Chain:
+        """The chain in which the named numbers take `values`, and those that match a pattern are scaled."""
+
+        def number(at: Location, estimate: Estimate) -> Value:
+            name = dotted(at)
+            value = values.get(name, float(estimate))
+            for pattern, factor in scales.items():
+                value = value * factor if fnmatchcase(name, pattern) else value
+            return value
+
+        market = self.context.market
+        discount = map_estimates(self.context.discounting, number).factor(market.model.periods_a_year)
+        if np.max(np.real(market.real_discount(discount))) >= 1:
+            raise InputError("in some draws the discount, after inflation, is not below 1; narrow its range")
+        is_complex = any(np.iscomplexobj(value) for value in (*values.values(), *scales.values()))
+        return market.varied(number, discount + 0j if is_complex else discount, draws)
+
+
+class Draws:
+    """A Latin hypercube. Each number has its own stream, so making one more uncertain leaves the others' draws."""
+
+    def __init__(self, numbers: Numbers, count: int, stream: int) -> None:
+        self.numbers, self.count = numbers, count
+
+        def drawn(name: str, estimate: Estimate) -> np.ndarray:
+            # Listed draws belong together: the first of one number goes with the first of every other.
+            key = "listed" if "draws" in estimate.spread else name
+            generator = np.random.default_rng([numbers.context.seed, stream, zlib.crc32(key.encode())])
+            return estimate.quantiles((generator.permutation(count) + generator.random(count)) / count)
+
+        self.values = {name: drawn(name, x) for name, x in numbers.stated.items() if x.spread}
+        self.scales = {pattern: drawn(f"scale {pattern}", x) for pattern, x in numbers.scale.items()}
+        lengths = {
+            len(x.spread["draws"])
+            for x in (*numbers.stated.values(), *numbers.scale.values())
+            if "draws" in x.spread
+        }
+        if len(lengths) > 1:
+            raise InputError(f"listed draws are taken together, so need one length; found {sorted(lengths)}")
+
+    def chain(self, which: np.ndarray) -> Chain:
+        values, scales = (
+            {name: x[which] for name, x in drawn.items()} for drawn in (self.values, self.scales)
+        )
+        return self.numbers.chain(values, scales, len(which))
+
+    def _batches(self, size: int) -> Iterator[np.ndarray]:
+        """Equal batches of a whole number of `size` draws; the last is filled up with repeats."""
+        most = max(SLOPES_AT_ONCE // (self.numbers.context.market.wiring.size * size), 1)
+        groups = -(-self.count // size)
+        batches = -(-groups // most)
+        batches += batches % 2 if groups > 1 else 0
+        yield from np.resize(np.arange(self.count), (batches, -(-groups // batches) * size))
+
+    def values_of(self, schedules: Sequence[Schedule]) -> np.ndarray:
+        """[draws, schedules]."""
+        market, shortest = self.numbers.context.market, [schedule.shortest() for schedule in schedules]
+        size = max(STATES_AT_ONCE // len(market.states), 1)
+
+        def of_batch(which: np.ndarray) -> np.ndarray:
+            chain = self.chain(which)
+            parts = (some_draws(chain, start, size) for start in range(0, len(which), size))
+            return np.concatenate([Evaluator(market, part).values_of(shortest) for part in parts])
+
+        return np.concatenate(in_parallel(of_batch, self._batches(size)))[: self.count]
