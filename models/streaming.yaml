@@ -2,15 +2,16 @@
 # Sourced: prices (January 2025); 82.7M members at 17.30 a month (2024 Q1 filing); and from Antenna's panel,
 # churn of about 2% a month, 23% in the first month, and up to 1.8M sign-ups a month. Antenna's rejoin curve
 # and its 40% share of returners among sign-ups do not fit together; this follows the share.
-# Assumed: the market size, the split by plan, switching, costs and all price responses. The responses are set so
+# Assumed: the market and its growth, the split by plan, switching, costs and all price responses. The responses are set so
 # that the long-run elasticity is between -0.5 and -1.5, and the shock lies within what past rises showed (0 to 4).
 currency: USD
 start: 2027-03
 notice: 1
 market_size: {low: 125000000, likely: 145000000, high: 165000000}
+growth: {per_year: 0.01}
 defaults:
   churn: {1: 0.23, 2: 0.09, 6: 0.025, 24: 0.0095}        # by months subscribed
-  rejoin: {1: 0.10, 3: 0.035, 12: 0.012}                 # by months away
+  rejoin: {1: 0.08, 3: 0.03, 12: 0.017}                 # by months away
   elasticity:
     signups: {low: -1.6, likely: -1.0, high: -0.4}
     churn: {1: 0.9, 24: 0.6}
@@ -23,7 +24,7 @@ plans:
     price: 7.99
     subscribers: 22000000
     signups: 620000
-    cost: -3.0                                           # advertising brings in more than delivery costs
+    cost: -4.0                                           # advertising brings in more than delivery costs
     switch: {standard: 0.004}
     cross_elasticity: {standard: {signups: 0.5}}
   standard:

@@ -7,7 +7,7 @@ from pricing.errors import ConvergenceError, InfeasibleError, InputError, ModelW
 
 if TYPE_CHECKING:
     from pricing.project import load
-    from pricing.runner import Run, check, compare, export_schedule, optimize, run, uncertainty
+    from pricing.runner import Run, check, compare, export_schedule, optimize, run, uncertainty, value
 
 __all__ = [
     "ConvergenceError",
@@ -23,6 +23,7 @@ __all__ = [
     "optimize",
     "run",
     "uncertainty",
+    "value",
 ]
 
 

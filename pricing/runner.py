@@ -3,7 +3,7 @@
 import os
 import platform
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +13,7 @@ from pricing.errors import InputError, ModelWarning
 from pricing.outputs import SUMMARY, write_files
 from pricing.project import SECTIONS, Project, Source, load
 from pricing.results import Block, Result, Table, to_json
+from pricing.studies.compare.own_schedules import schedule_from_python
 from pricing.studies.readback import Readback, assumed
 
 if TYPE_CHECKING:
@@ -86,6 +87,22 @@ def check(config: Source, *, overrides: Overrides = None) -> Readback:
     """Validate a config without solving it, and read its model back in business terms."""
     project = _load(config, overrides)
     return Readback(project.market, project.discount, project.warnings)
+
+
+def value(
+    config: Source,
+    schedule: Folder | Mapping[str, Sequence[float]],
+    repeat_from: int | None = None,
+    *,
+    overrides: Overrides = None,
+) -> float:
+    """The exact value of one schedule: a file, or a data frame or mapping with a column of each price that moves."""
+    from pricing.chain.evaluator import Evaluator
+
+    project = _load(config, overrides)
+    given = schedule_from_python(project.market, schedule, repeat_from)
+    market = project.market.covering([given])
+    return float(Evaluator(market, market.chain(project.discount)).values_of([market.announced(given)])[0, 0])
 
 
 def run(

@@ -15,7 +15,9 @@ from pricing.market.response import Chain, Course
 from pricing.market.schedule import Schedule
 
 CYCLE_ROOM = 128  # cycles up to this long share one compiled kernel
-STEP_ROUNDING = 32  # likewise timelines of nearly one length
+STEP_ROUNDING = 32  # likewise timelines of nearly one length...
+FEWEST_STEPS = 96  # ...and, on a small chain, all plans of the usual lengths
+SMALL_CHAIN = 3000  # moves
 
 
 class Evaluator:
@@ -30,18 +32,20 @@ class Evaluator:
         self.draws = len(chain.households)
 
     def course(self, prices: np.ndarray, repeat_from: int, steps: int = 0) -> tuple[Any, np.ndarray, int]:
-        """The course of at least `steps` steps, the schedule's row at each of its rows, and its cycle's room."""
+        """A course of at least `steps` steps, the schedule's row for each of its own, and cycle room."""
         length = prices.shape[1]
-        timeline = self.market.timeline(length, repeat_from, steps)
+        needed = len(self.market.timeline(length, repeat_from, steps).calendar)
+        fewest = FEWEST_STEPS if self.chain.dest.size < SMALL_CHAIN else 0
+        timeline = self.market.timeline(length, repeat_from, max(needed + -needed % STEP_ROUNDING, fewest))
         table = np.concatenate([prices, np.broadcast_to(self.previous, prices[:, :1].shape)], axis=1)
         laid_out: Any = table[:, timeline.rows].transpose(1, 2, 0), timeline.calendar, np.int64(timeline.loop)
         is_held = repeat_from == length - 1
         room = timeline.cycle if is_held else -(-timeline.cycle // CYCLE_ROOM) * CYCLE_ROOM
         return Course(*laid_out), timeline.rows, min(room, len(timeline.calendar))
 
-    def values(self, prices: np.ndarray, repeat_from: int, steps: int = 0) -> np.ndarray:
+    def values(self, prices: np.ndarray, repeat_from: int) -> np.ndarray:
         """[draws, schedules]."""
-        course, _, room = self.course(prices, repeat_from, steps)
+        course, _, room = self.course(prices, repeat_from)
         return _finite(valuation.values(self.device_chain, course, cycle_room=room))
 
     def marginals(self, schedule: Schedule, weights: np.ndarray | None = None, steps: int = 0) -> Marginals:
@@ -54,38 +58,32 @@ class Evaluator:
         return found._replace(values=_finite(found.values), price_slope=by_row[:-1])
 
     def model_gradient(self, schedule: Schedule) -> dict[str, Any]:
-        course, _, _ = self.course(schedule.prices[None], schedule.repeat_from, self._rounded(len(schedule)))
+        course, _, _ = self.course(schedule.prices[None], schedule.repeat_from)
         return valuation.model_gradient(self.device_chain, course)
 
     def totals(
-        self, prices: np.ndarray, repeat_from: int, steps: int, groups: np.ndarray | None = None
+        self, prices: np.ndarray, repeat_from: int, steps: int
     ) -> Totals:
         course, _, _ = self.course(prices, repeat_from, steps)
-        course = Course(course.prices[: self.market.memory + steps], course.calendar[:steps], course.loop)
-        groups = np.ones((1, self.chain.households.shape[1])) if groups is None else groups
-        return projection.project(self.device_chain, course, groups)
+        return Totals(*(x[:steps] for x in projection.project(self.device_chain, course)))
 
     def values_of(self, schedules: Sequence[Schedule]) -> np.ndarray:
         """[draws, schedules], for schedules of any shapes."""
         found = np.empty((self.draws, len(schedules)))
         for cycle in dict.fromkeys(schedule.cycle for schedule in schedules):
             alike = [index for index, schedule in enumerate(schedules) if schedule.cycle == cycle]
-            length = self._rounded(max(len(schedules[index]) for index in alike))
+            length = max(len(schedules[index]) for index in alike)
             found[:, alike] = self.values(
                 np.stack([schedules[i].first(length) for i in alike]), length - cycle
             )
         return found
 
     def totals_of(
-        self, schedules: Sequence[Schedule], steps: int, groups: np.ndarray | None = None
+        self, schedules: Sequence[Schedule], steps: int
     ) -> Totals:
         return self.totals(
-            np.stack([schedule.first(steps) for schedule in schedules]), steps - 1, steps, groups
+            np.stack([schedule.first(steps) for schedule in schedules]), steps - 1, steps
         )
-
-    @staticmethod
-    def _rounded(length: int) -> int:
-        return -(-length // STEP_ROUNDING) * STEP_ROUNDING
 
 
 def _finite(values: Any) -> Any:

@@ -14,7 +14,7 @@ from pricing.market.response import Chain, Course, course_features
 
 
 class Totals(NamedTuple):
-    """Each is [steps, draws, groups, cases], in real terms and undiscounted."""
+    """Each is [steps, draws, cases], in real terms and undiscounted."""
 
     subscribers: AnyArray
     recurring_revenue: AnyArray
@@ -28,14 +28,13 @@ def per_household(chain: Chain, z: Array) -> Totals:
 
 
 @kernel
-def project(chain: Chain, course: Course, groups: Array) -> Totals:
-    """Totals over `groups` [groups, states of one draw] of states."""
+def project(chain: Chain, course: Course) -> Totals:
     z = course_features(chain, course)
 
     def step(carry: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], Totals]:
         n, p = carry[0], refreshed(chain, carry[1], *now)
         amounts = (by_draw(chain, n * amount) for amount in per_household(chain, now[0]))
-        return (forward(chain, p, n), p), Totals(*(jnp.einsum("gs,dsc->dgc", groups, x) for x in amounts))
+        return (forward(chain, p, n), p), Totals(*(x.sum(axis=1) for x in amounts))
 
     start = jnp.repeat(chain.households.reshape(-1, 1), z.shape[-1], axis=1)
     return lax.scan(step, (start, jnp.zeros((len(chain.dest), *start.shape))), (z, repeats(z)))[1]

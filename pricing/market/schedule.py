@@ -21,7 +21,7 @@ def rows_at(periods: np.ndarray, length: int, repeat_from: int) -> np.ndarray:
 
 
 def differs(prices: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.abs(prices - others) > SAME_PRICE
+    return abs(prices - others) > SAME_PRICE
 
 
 @dataclass(frozen=True, eq=False)

@@ -92,7 +92,7 @@ class Setting(Section):
 
     def money(self, amount: float, signed: bool = False) -> str:
         """A sum to about four figures, such as $17.42M."""
-        sign = "-" if amount < 0 else "+" if signed else ""
+        sign = "-" if amount < 0 else "+" if signed and amount > 0 else ""
         for size, suffix in ((1e9, "B"), (1e6, "M"), (1e4, "K")):
             if abs(amount) >= size:
                 scaled = abs(amount) / (1e3 if suffix == "K" else size)

@@ -11,7 +11,7 @@ from pricing.solver.neighbours import best_neighbour
 from pricing.solver.polish import polish
 from pricing.solver.problem import Candidate
 from pricing.solver.settings import SolverSettings
-from pricing.solver.trellis import weave
+from pricing.solver.weave import weave
 
 Move = Callable[[Candidate], Candidate]
 

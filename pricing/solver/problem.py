@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pricing.chain.evaluator import Evaluator
+from pricing.chain.evaluator import STEP_ROUNDING, Evaluator
 from pricing.chain.valuation import Marginals
 from pricing.market.response import Chain
 from pricing.market.rules import Rules
@@ -84,7 +84,7 @@ class Problem:
     def _open_horizon(chain: Chain) -> int:
         periods = math.log(TAIL_WEIGHT) / math.log(chain.discount.mean())
         longest = min(OPEN_HORIZON[1], MAX_HISTORY // chain.dest.size)
-        return max(40 * round(min(periods, longest) / 40), OPEN_HORIZON[0])
+        return max(STEP_ROUNDING * round(min(periods, longest) / STEP_ROUNDING), OPEN_HORIZON[0])
 
     @cached_property
     def start(self) -> Candidate:
@@ -104,7 +104,7 @@ class Problem:
             return np.zeros((len(prices), 0))
         totals = self.evaluator.totals(prices, repeat_from, self.floor_periods)
         reported = self.market.reporting_index(np.arange(self.floor_periods))[:, None]
-        amounts = totals.subscribers.mean(axis=(1, 2)), totals.recurring_revenue.mean(axis=(1, 2)) * reported
+        amounts = totals.subscribers.mean(axis=1), totals.recurring_revenue.mean(axis=1) * reported
         shares = [
             amount / floor - 1 for amount, floor in zip(amounts, self.rules.floors, strict=True) if floor
         ]

@@ -25,9 +25,9 @@ class Outlook:
         schedules, periods = list(named.values()), np.arange(PAYBACK_YEARS * self.model.periods_a_year)
         totals = context.covering(schedules).evaluator.totals_of(schedules, len(periods))
         index = context.market.reporting_index(periods)[:, None]
-        self.subscribers = totals.subscribers[:, 0, 0]
-        self.mrr = totals.recurring_revenue[:, 0, 0] * index * self.model.periods_a_year / 12
-        self.revenue, self.margin = totals.revenue[:, 0, 0] * index, totals.margin[:, 0, 0] * index
+        self.subscribers = totals.subscribers[:, 0]
+        self.mrr = totals.recurring_revenue[:, 0] * index * self.model.periods_a_year / 12
+        self.revenue, self.margin = totals.revenue[:, 0] * index, totals.margin[:, 0] * index
         self.gain_so_far = np.cumsum(
             (self.margin - self.margin[:, :1]) * context.discount ** periods[:, None], axis=0
         )

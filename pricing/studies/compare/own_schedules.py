@@ -1,13 +1,17 @@
 """The user's own schedules, from a config or a file."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from pricing.errors import Fault, InputError, Location, unknown
+from pricing.inputs.document import Document
+from pricing.inputs.schema import validate
 from pricing.inputs.numbers import MAX_PERIODS, PRICE
 from pricing.inputs.tables import Row, TextTable, decimal_mark, parse_amount, read_table
 from pricing.inputs.text import read_text
@@ -36,6 +40,25 @@ def read_schedule(market: Market, spec: ScheduleSpec, folder: Path, at: Location
     except InputError as error:
         raise InputError([Fault(at, str(error))]) from None
     return schedule
+
+
+def schedule_from_python(market: Market, given: Any, repeat_from: int | None) -> Schedule:
+    """From a path, or from columns by name."""
+    written: dict[str, Any] = {REPEAT: repeat_from}
+    if isinstance(given, str | os.PathLike):
+        written["file"] = os.fspath(given)
+    else:
+        columns = {name: list(column) for name, column in given.items()}
+        prices = {name: column for name, column in columns.items() if name not in ("period", DATE, REPEAT)}
+        if len({len(column) for column in columns.values()}) != 1:
+            raise InputError("a schedule needs at least one column of prices, and all of one length")
+        periods = columns.get("period") or range(len(next(iter(columns.values()))))
+        written["changes"] = {t: {name: x[i] for name, x in prices.items()} for i, t in enumerate(periods)}
+        written[REPEAT] = columns.get(REPEAT, [None])[0] if repeat_from is None else repeat_from
+    spec, faults = validate(ScheduleSpec, Document.load(written, "schedule").data)
+    if spec is None:
+        raise InputError(faults)
+    return read_schedule(market, spec, Path(), ())
 
 
 def _period(market: Market, written: str) -> int:

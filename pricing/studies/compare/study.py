@@ -8,7 +8,7 @@ from pricing.chain.kernel import in_parallel
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
 from pricing.results import Block, Heading, Result, Table
-from pricing.solver.search import improve
+from pricing.solver.search import solve
 from pricing.studies.compare.config import HOLD, OPTIMUM, CompareConfig
 from pricing.studies.compare.policies import benchmarks
 from pricing.studies.context import Context
@@ -39,7 +39,7 @@ def _row(
 def _rule_cost(context: Context, rule: str) -> dict[str, Any]:
     rules = context.config.rules.model_copy(update={"floor_periods": context.problem.floor_periods or None})
     lifted = context.checked(
-        improve(context.under(rules.without(rule)).problem, context.config.solver, [context.optimum.schedule])
+        solve(context.under(rules.without(rule)).problem, context.config.solver, [context.optimum.schedule])
     )
     cost = lifted.score - context.optimum.score
     move = first_move(context.market, context.market.charged(lifted.schedule))

@@ -36,7 +36,7 @@ class Library:
         alpha, features, following, pasts = [], [], [], []
         for index, schedule in enumerate(schedules):
             found = context.evaluator.marginals(schedule, steps=problem.steps)
-            loop = context.market.timeline(len(schedule), schedule.repeat_from, problem.steps).loop
+            loop = context.market.timeline(len(schedule), schedule.repeat_from, len(found.features)).loop
             steps = np.arange(len(found.features))
             following.append(len(pasts) + np.where(steps + 1 < len(steps), steps + 1, loop))
             pasts += [
