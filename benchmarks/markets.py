@@ -34,17 +34,13 @@ def random_market(seed, plans=2, tenure=24, away=12, segments=1, shocks=False):
     market = {"market_size": size, "plans": {name: plan(index, name) for index, name in enumerate(names)}}
     if segments > 1:
         market["segments"] = {
-            f"s{index}": {"share": 1 / segments, "sensitivity": rng.uniform(0.6, 1.4)}
-            for index in range(segments)
+            f"s{index}": {"share": 1 / segments, "sensitivity": rng.uniform(0.6, 1.4)} for index in range(segments)
         }
     return market
 
 
 def free_config(market, discount=0.99):
-    ranges = {
-        name: {"min": 0.6 * plan["price"], "max": 1.6 * plan["price"]}
-        for name, plan in market["plans"].items()
-    }
+    ranges = {name: {"min": 0.6 * plan["price"], "max": 1.6 * plan["price"]} for name, plan in market["plans"].items()}
     return {"model": market, "discount": discount, "optimize": {"prices": ranges}}
 
 

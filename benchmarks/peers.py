@@ -36,11 +36,7 @@ def to_arrays(model, discount):
         leaving[states[move["from"]]].append(move)
     keys = ["elasticity", "shock"] if any("shock" in move for move in model["moves"]) else ["elasticity"]
     shape = (max(map(len, leaving)), len(states))
-    dest, rate, slope = (
-        np.zeros(shape, np.int32),
-        np.zeros(shape),
-        np.zeros((*shape, len(keys) * len(prices))),
-    )
+    dest, rate, slope = (np.zeros(shape, np.int32), np.zeros(shape), np.zeros((*shape, len(keys) * len(prices))))
     for s, moves in enumerate(leaving):
         for d, move in enumerate(moves):
             dest[d, s], rate[d, s] = states[move["to"]], move.get("rate", 0)
@@ -48,23 +44,15 @@ def to_arrays(model, discount):
     rate[0] = 1 - rate.sum(0)
     slope[0] = -(rate[..., None] * slope).sum(0) / rate[0, :, None]
     specs = model["states"].values()
-    pays = np.array(
-        [[(spec.get("pays") == p) * (1 - spec.get("fee", 0)) for p in prices] for spec in specs], float
-    )
-    cost, households = (
-        np.array([spec.get(key, 0) for spec in specs], float) for key in ("cost", "households")
-    )
-    return Arrays(
-        dest, rate, slope, pays, cost, households, np.array(list(model["prices"].values())), discount
-    )
+    pays = np.array([[(spec.get("pays") == p) * (1 - spec.get("fee", 0)) for p in prices] for spec in specs], float)
+    cost, households = (np.array([spec.get(key, 0) for spec in specs], float) for key in ("cost", "households"))
+    return Arrays(dest, rate, slope, pays, cost, households, np.array(list(model["prices"].values())), discount)
 
 
 def _value(m, prices):
     """Of prices [periods, prices, schedules], the last of which hold."""
     path = jnp.concatenate([jnp.broadcast_to(m.today[None, :, None], prices[:1].shape), prices, prices[-1:]])
-    signals = jnp.concatenate(
-        [path[1:] / m.today[:, None] - 1, jnp.maximum(path[1:] / path[:-1] - 1, 0)], axis=1
-    )
+    signals = jnp.concatenate([path[1:] / m.today[:, None] - 1, jnp.maximum(path[1:] / path[:-1] - 1, 0)], axis=1)
     signals = signals[:, : m.slope.shape[-1]]
 
     def period(signal, price):
@@ -107,10 +95,7 @@ def lbfgsb(m, ranges, starts):
     rng = np.random.default_rng(0)
     guesses = [m.today, *rng.uniform(low, high, (starts - 1, *scale.shape))]
     bounds = optimize.Bounds((low * scale).ravel(), (high * scale).ravel())
-    runs = [
-        optimize.minimize(loss, (x * scale).ravel(), jac=True, method="L-BFGS-B", bounds=bounds)
-        for x in guesses
-    ]
+    runs = [optimize.minimize(loss, (x * scale).ravel(), jac=True, method="L-BFGS-B", bounds=bounds) for x in guesses]
     return -min(run.fun for run in runs) * size
 
 
@@ -155,14 +140,7 @@ def global_search(m, section, method, evaluations=EVALUATIONS):
     else:
         per_gene = -(-60 // len(bounds))
         generations = max(evaluations // (per_gene * len(bounds)) - 1, 1)
-        options = {
-            "tol": 0,
-            "atol": -1,
-            "polish": False,
-            "vectorized": True,
-            "updating": "deferred",
-            "rng": 0,
-        }
+        options = {"tol": 0, "atol": -1, "polish": False, "vectorized": True, "updating": "deferred", "rng": 0}
         optimize.differential_evolution(loss, bounds, popsize=per_gene, maxiter=generations, **options)
     return best[0]
 

@@ -50,8 +50,7 @@ def _show(blocks: Iterable[Block]) -> None:
             grid = Grid(box=box.SIMPLE_HEAD, show_edge=False)
             for index, name in enumerate(block.columns):
                 is_numeric = index > 0 and all(
-                    str(row[index])[-2:].strip("%KMB)")[-1:].isdigit() or row[index] in ("", "-")
-                    for row in block.rows
+                    str(row[index])[-2:].strip("%KMB)")[-1:].isdigit() or row[index] in ("", "-") for row in block.rows
                 )
                 grid.add_column(Text(name), justify="right" if is_numeric else "left", overflow="fold")
             for row in block.rows:
@@ -93,9 +92,7 @@ def run(
 def check(
     config: Config,
     settings: Settings = None,
-    expand: Annotated[
-        bool, typer.Option("--expand", help="Print the model in the general form instead.")
-    ] = False,
+    expand: Annotated[bool, typer.Option("--expand", help="Print the model in the general form instead.")] = False,
 ) -> None:
     """Validate a config without solving it, and read its model back in business terms."""
     from pricing import runner
@@ -119,13 +116,7 @@ def init(
     from pricing import starter
 
     config = starter.init(folder, example)
-    _show(
-        [
-            f"Wrote {config}. Put in your own numbers, then:",
-            f"  pricing check {config}",
-            f"  pricing run {config}",
-        ]
-    )
+    _show([f"Wrote {config}. Put in your own numbers, then:", f"  pricing check {config}", f"  pricing run {config}"])
 
 
 @app.command()

@@ -18,6 +18,7 @@ from pricing.market.lifecycle import LifecycleModel
 from pricing.market.model import Market, price_names, read_model
 from pricing.market.rules import Rules
 from pricing.market.schedule import Schedule
+from pricing.solver.size import horizon_of, refuse_if_too_large
 from pricing.studies import discount
 from pricing.studies.compare.config import CompareConfig
 from pricing.studies.compare.own_schedules import DATE, REPEAT, read_schedule
@@ -67,9 +68,7 @@ class Project:
         if self.config.optimize:
             data["optimize"] = data["optimize"] | {"solver": dict(self.config.optimize.solver)}
         if self.schedules:
-            data["compare"] = data["compare"] | {
-                "schedules": {n: self._inline(s) for n, s in self.schedules.items()}
-            }
+            data["compare"] = data["compare"] | {"schedules": {n: self._inline(s) for n, s in self.schedules.items()}}
         model = self.market.document
         return {
             "resolved/config.yaml": to_yaml(data).encode(),
@@ -96,9 +95,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Project:
     if not isinstance(document.data, dict):
         raise InputError(f"{document.name}: should be a config with keys such as `model:` and `optimize:`")
     if {"plans", "states"} & document.data.keys():
-        raise InputError(
-            f"{document.name}: is a model, not a run config; give a config that names it under `model:`"
-        )
+        raise InputError(f"{document.name}: is a model, not a run config; give a config that names it under `model:`")
     for key in [key for key in overrides if not key.startswith("model.")]:
         document.override(key, overrides.pop(key))
     config, faults = validate(RunConfig, document.data)
@@ -134,12 +131,7 @@ def _model_document(config: Document, overrides: Mapping[str, Any]) -> Document 
         document = config.part("model")
     elif not isinstance(given, str):
         raise InputError(
-            [
-                Fault(
-                    ("model",),
-                    "is missing; add it" if given is None else "should be a file's name, or a model",
-                )
-            ]
+            [Fault(("model",), "is missing; add it" if given is None else "should be a file's name, or a model")]
         )
     elif not (config.folder / given).is_file():
         where = os.path.normpath(config.folder / given)
@@ -152,20 +144,14 @@ def _model_document(config: Document, overrides: Mapping[str, Any]) -> Document 
 
 
 def _menus(config: RunConfig | None) -> dict[str, list[float]]:
-    return (
-        {name: given.menu for name, given in config.optimize.prices.items()}
-        if config and config.optimize
-        else {}
-    )
+    return {name: given.menu for name, given in config.optimize.prices.items()} if config and config.optimize else {}
 
 
 def _cross_check(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
     yield from limits.cross_check(data.get("optimize"), prices, ("optimize",))
     for section in SECTIONS[1:]:
         if data.get(section, "null") != "null" and "optimize" not in data:
-            yield Fault(
-                (section,), "needs an `optimize` section, which says what prices are allowed; add one"
-            )
+            yield Fault((section,), "needs an `optimize` section, which says what prices are allowed; add one")
     for name in mapping_at(data, "export", "stripe", "products"):
         if prices and name not in prices:
             yield Fault(("export", "stripe", "products", name), unknown("price", name, prices))
@@ -182,9 +168,7 @@ def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
             yield Fault(at, "needs a model in the lifecycle form, which knows when each subscriber joined")
         elif "never" in config.compare.grandfathering and config.optimize:
             offers = dict(market.graph.offers)
-            if ranged := [
-                n for n, given in config.optimize.prices.items() if not given.choices and n not in offers
-            ]:
+            if ranged := [n for n, given in config.optimize.prices.items() if not given.choices and n not in offers]:
                 yield Fault(at, f"`never` needs menus; give `choices` for {', '.join(ranged)}")
     if config.export:
         for name in {DATE, REPEAT} & set(market.prices):
@@ -202,7 +186,9 @@ def _checked(config: RunConfig, market: Market, document: Document) -> Project:
             faults += error.faults
     if config.optimize:
         try:
-            Rules(market, config.optimize.prices, config.optimize.rules).first_prices()
+            rules = Rules(market, config.optimize.prices, config.optimize.rules)
+            refuse_if_too_large(rules, horizon_of(rules, config.factor(market.model.periods_a_year)))
+            rules.first_prices()
         except InputError as error:
             if not faults:
                 raise type(error)(map(document.locate, error.faults)) from None

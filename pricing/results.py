@@ -86,6 +86,5 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         return "\n".join(
-            block.frame().to_string(index=False) if isinstance(block, Table) else block
-            for block in self.story()
+            block.frame().to_string(index=False) if isinstance(block, Table) else block for block in self.story()
         )

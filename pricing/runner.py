@@ -56,9 +56,7 @@ class Run(Result):
         return {name: result.summary() for name, result in self._results().items()} | {"run": about}
 
     def files(self) -> dict[str, Table | bytes]:
-        files = {
-            name: content for result in self._results().values() for name, content in result.files().items()
-        }
+        files = {name: content for result in self._results().values() for name, content in result.files().items()}
         files |= self.project.resolved()
         summary = self.summary()
         summary["run"]["files"] = [*files, SUMMARY]
@@ -121,9 +119,7 @@ def run(
     try:
         result = _run_sections(project, progress or (lambda message: None))
     except InputError as error:
-        raise type(error)(
-            project.document.locate(fault) if fault.at else fault for fault in error.faults
-        ) from None
+        raise type(error)(project.document.locate(fault) if fault.at else fault for fault in error.faults) from None
     if out is not None:
         result.write(out)
     return result
@@ -136,9 +132,7 @@ def _run_sections(project: Project, progress: Callable[[str], None]) -> Run:
 
     config, results = project.config, dict[str, Any]()
     settings: Any = config.optimize
-    context = Context(
-        project.market, config.discounting(), settings, config.seed, config.fiscal_year_starts, progress
-    )
+    context = Context(project.market, config.discounting(), settings, config.seed, config.fiscal_year_starts, progress)
     if config.compare:
         from pricing.studies.compare.study import CompareResult
 
@@ -161,9 +155,7 @@ def _section(
     """Run one section with `options` as its keys, after only those sections that supply its policies."""
     later = dict.fromkeys(SECTIONS[SECTIONS.index(name) + 1 :], "null")
     chosen = {f"{name}.{key}": value for key, value in options.items()}
-    return getattr(
-        run(config, out, overrides={f"{name}.": None, **(overrides or {}), **later, **chosen}), name
-    )
+    return getattr(run(config, out, overrides={f"{name}.": None, **(overrides or {}), **later, **chosen}), name)
 
 
 def optimize(config: Source, *, overrides: Overrides = None, **options: Any) -> "OptimizeResult":
@@ -181,8 +173,6 @@ def uncertainty(config: Source, *, overrides: Overrides = None, **options: Any) 
     return _section("uncertainty", config, overrides, options)
 
 
-def export_schedule(
-    config: Source, out: Folder, *, overrides: Overrides = None, **options: Any
-) -> "ExportResult":
+def export_schedule(config: Source, out: Folder, *, overrides: Overrides = None, **options: Any) -> "ExportResult":
     """Run the config and write its files, with an export. Keywords are the keys of the `export` section."""
     return _section("export", config, overrides, options, out)

@@ -22,17 +22,12 @@ def init(folder: Path, example: str = "starter") -> Path:
     text, model = source.read_text("utf-8"), Document.load(source, "").data["model"]
     texts = {"config": text}
     if isinstance(model, str):
-        texts = {
-            "config": text.replace(model, "model.yaml"),
-            "model": (source.parent / model).read_text("utf-8"),
-        }
+        texts = {"config": text.replace(model, "model.yaml"), "model": (source.parent / model).read_text("utf-8")}
     files = {}
     for name, content in texts.items():
         files[f"{name}.yaml"] = f"# yaml-language-server: $schema=.schemas/{name}.json\n{content}".encode()
         files[f".schemas/{name}.json"] = to_json(json_schema(name))
     if taken := [name for name in files if (folder / name).exists()]:
-        raise InputError(
-            f"{folder / taken[0]} already exists; choose another folder, as nothing is overwritten"
-        )
+        raise InputError(f"{folder / taken[0]} already exists; choose another folder, as nothing is overwritten")
     write_files(folder, files, replacing=False)
     return folder / "config.yaml"

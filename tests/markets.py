@@ -43,7 +43,11 @@ def dashboard(**plan):
 
 
 def config(model, prices, discount=0.95, **rules):
-    return {"model": model, "discount": discount, "optimize": {"prices": prices, "rules": rules, "check_longer_plan": False}}
+    return {
+        "model": model,
+        "discount": discount,
+        "optimize": {"prices": prices, "rules": rules, "check_longer_plan": False},
+    }
 
 
 def rows_of(frame):

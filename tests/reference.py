@@ -109,7 +109,8 @@ def obeys(rows, today, section, repeat_from=None):
                     return False
                 before, last = price, t
     return all(
-        row[names.index(high)] >= max(row[names.index(low)] + 0.01, row[names.index(low)] * (1 + rules.get("ladder_gap", 0))) - 1e-9
+        row[names.index(high)]
+        >= max(row[names.index(low)] + 0.01, row[names.index(low)] * (1 + rules.get("ladder_gap", 0))) - 1e-9
         for row in rows
         for low, high in itertools.pairwise(rules.get("ladder", []))
     )

@@ -17,13 +17,17 @@ EXPECTED = list(csv.DictReader((CASES / "expected.csv").read_text().splitlines()
 
 @pytest.mark.parametrize("case", EXPECTED, ids=lambda case: case["case"])
 def test_default_settings_reach_the_best_known_value(case, tmp_path):
-    run, model = (yaml.load((CASES / case["case"] / n).read_text(), yaml.CSafeLoader) for n in ("run.yaml", "market.yaml"))
+    run, model = (
+        yaml.load((CASES / case["case"] / n).read_text(), yaml.CSafeLoader) for n in ("run.yaml", "market.yaml")
+    )
     pricing.run(CASES / case["case"] / "run.yaml", out=tmp_path)
     summary = json.loads((tmp_path / "summary.json").read_text())["optimize"]
-    rows = pd.read_csv(tmp_path / "schedule.csv", float_precision="round_trip")[list(model["prices"])].to_numpy()
+    rows = pd.read_csv(tmp_path / "schedule.csv")[list(model["prices"])].to_numpy()
 
     assert summary["converged"]
     assert summary["value"] >= float(case["best_known_value"]) * (1 - 1e-4)
     assert summary["hold_value"] == pytest.approx(float(case["hold_value"]), rel=1e-10)
     assert obeys(rows, model["prices"], run["optimize"], summary["repeat_from"])
-    assert summary["value"] == pytest.approx(Reference(model, run["discount"]).value(rows, summary["repeat_from"]), rel=1e-10)
+    assert summary["value"] == pytest.approx(
+        Reference(model, run["discount"]).value(rows, summary["repeat_from"]), rel=1e-10
+    )

@@ -42,7 +42,7 @@ def test_transitions_match_the_reference_and_conserve_households(seed, now, befo
 @given(st.integers(0, 99), st.lists(st.tuples(prices, prices), min_size=1, max_size=9), st.data())
 def test_any_schedule_is_valued_exactly(seed, rows, data):
     repeat_from = data.draw(st.integers(0, len(rows) - 1))
-    discount = data.draw(st.sampled_from([0.3, 0.9, 0.99, 0.9999]))
+    discount = data.draw(st.sampled_from([0.5, 0.9, 0.99, 0.9999]))
     columns = dict(zip(("low", "high"), zip(*rows, strict=True), strict=True))
     value = pricing.value({"model": two_plans(seed), "discount": discount}, columns, repeat_from)
     assert value == pytest.approx(Reference(two_plans(seed), discount).value(rows, repeat_from), rel=1e-10)

@@ -183,9 +183,11 @@ LEVERS = {
     retention: dashboard(retention=OFFER | {"accepted": 0.2}),
     trial: dashboard(trial={"conversion": 0.6}, lapsed=2000),
     prepaid: dashboard(term=3) | {"notice": 1},
-    seasons: dashboard() | {"period": "quarter", "start": "2027-07", "seasons": {"signups": [2, 1, 0.7, 1], "churn": [1, 1.5, 0.5, 1]}},
+    seasons: dashboard()
+    | {"period": "quarter", "start": "2027-07", "seasons": {"signups": [2, 1, 0.7, 1], "churn": [1, 1.5, 0.5, 1]}},
     growth: dashboard() | {"period": "year", "growth": {"per_year": 0.1, "limit": 3}},
-    inflation: dashboard(cost=2) | {"period": "year", "inflation": {"willingness": 0.05, "costs": 0.1, "periods": 4, "figures": "nominal"}},
+    inflation: dashboard(cost=2)
+    | {"period": "year", "inflation": {"willingness": 0.05, "costs": 0.1, "periods": 4, "figures": "nominal"}},
 }
 
 
@@ -199,7 +201,9 @@ def worked_out(lever, prices, offers):
 @pytest.mark.parametrize("lever", LEVERS, ids=lambda lever: lever.__name__)
 def test_values_and_the_optimum(lever):
     model, offer = LEVERS[lever], f"basic_{lever.__name__}"
-    menus = {"basic": {"choices": MENU}} | ({offer: {"choices": OFFERS}} if lever in (intro, winback, retention) else {})
+    menus = {"basic": {"choices": MENU}} | (
+        {offer: {"choices": OFFERS}} if lever in (intro, winback, retention) else {}
+    )
     run = config(model, menus, DISCOUNT, plan_periods=PLAN)
     paths = [p for p in itertools.product(MENU, repeat=PLAN) if p[0] == 10 or "notice" not in model]
     offer_paths = list(itertools.product(OFFERS, repeat=PLAN)) if offer in menus else [(8,)]

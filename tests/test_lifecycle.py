@@ -65,7 +65,12 @@ def test_switching_rejoining_and_cross_prices():
     model["plans"]["plus"] = dashboard(price=20, subscribers=200, signups=10)["plans"]["basic"]
     expanded = general(model)
     first = moves_from(expanded, "basic_1")
-    assert first["plus_2"] == {"from": "basic_1", "to": "plus_2", "rate": 0.03, "elasticity": {"basic": 1.5, "plus": -1.5}}
+    assert first["plus_2"] == {
+        "from": "basic_1",
+        "to": "plus_2",
+        "rate": 0.03,
+        "elasticity": {"basic": 1.5, "plus": -1.5},
+    }
     assert first["basic_gone_1"]["elasticity"] == {"basic": 0.9, "plus": -0.1}
     assert moves_from(expanded, "basic_gone_1")["basic_1"]["elasticity"] == {"basic": -2, "plus": 0.3}
     households = {name: spec.get("households", 0) for name, spec in expanded["states"].items()}
@@ -77,7 +82,10 @@ def test_switching_rejoining_and_cross_prices():
 
 def test_segments_share_prices_or_have_their_own():
     model = dashboard(cost=1, fee=0.15)
-    model["segments"] = {"north": {"share": 0.7, "sensitivity": 2}, "south": {"share": 0.3, "plans": {"basic": {"price": 6}}}}
+    model["segments"] = {
+        "north": {"share": 0.7, "sensitivity": 2},
+        "south": {"share": 0.3, "plans": {"basic": {"price": 6}}},
+    }
     counts = [{"subscribers": 1000 * share, "signups": 90 * share, "cost": 1, "fee": 0.15} for share in (0.7, 0.3)]
     north = dashboard(**counts[0], elasticity={"signups": -2, "churn": 1}, shock=4) | {"market_size": 7000}
     south = dashboard(**counts[1], price=6) | {"market_size": 3000}
@@ -103,6 +111,8 @@ def test_a_yearly_rate_compounds_to_the_period(period, count):
 
 
 def test_dates_and_money():
-    model = pricing.load({"model": dashboard() | {"start": "2027-01-31", "currency": "usd"}, "discount": 0.9}).market.model
+    model = pricing.load(
+        {"model": dashboard() | {"start": "2027-01-31", "currency": "usd"}, "discount": 0.9}
+    ).market.model
     assert [str(model.date(t)) for t in (-2, 1, 2, 13)] == ["2026-11-30", "2027-02-28", "2027-03-31", "2028-02-29"]
     assert (model.when(2), model.price(17.99), model.money(-1234567)) == ("2027-03 (period 2)", "$17.99", "-$1.23M")

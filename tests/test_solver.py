@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from quantecon.markov import DiscreteDP
 from scipy import optimize, sparse
+from scipy.spatial import Delaunay
 
 import pricing
 from tests.markets import config, rows_of, two_plans, two_states
@@ -138,12 +139,13 @@ def test_two_states_match_quantecon_away_from_todays_path():
 
 
 def test_three_states_match_quantecon_away_from_todays_path():
-    from scipy.spatial import Delaunay
-
-    model, menu, size = two_states(shock=0), [6, 8, 10, 13], 150
+    model, menu, size = two_states(shock=0), [6, 8, 10, 13], 400
     model["states"]["new"] = {"households": 20, "pays": "basic"}
     model["moves"][0] |= {"to": "new", "rate": 0.06}
-    model["moves"] += [{"from": "new", "to": "away", "rate": 0.3, "elasticity": {"basic": 1.2}}, {"from": "new", "to": "member"}]
+    model["moves"] += [
+        {"from": "new", "to": "away", "rate": 0.3, "elasticity": {"basic": 1.2}},
+        {"from": "new", "to": "member"},
+    ]
     points = np.array([(size - i - j, i, j) for i in range(size + 1) for j in range(size + 1 - i)]) / size
     mesh = Delaunay(points[:, 1:])
 
@@ -154,9 +156,9 @@ def test_three_states_match_quantecon_away_from_todays_path():
 
     expected = grid_values(Reference(model, 0.9), menu, points, locate)
     best = pricing.optimize(config(model, {"basic": {"choices": menu}}, 0.9))
-    for point in (0, 140, 3000, 7000, len(points) - 1):
+    for point in (0, 360, 20_000, 50_000, len(points) - 1):
         # Interpolating a convex function overstates it, so the grid's value is a close upper bound.
-        assert expected[point] * (1 - 2e-4) <= best.policy(points[point]).value <= expected[point] * (1 + 1e-9)
+        assert expected[point] * (1 - 1e-4) <= best.policy(points[point]).value <= expected[point] * (1 + 1e-9)
 
 
 def test_the_policy_starts_from_the_prices_in_force():
@@ -177,7 +179,13 @@ def test_the_same_input_gives_the_same_schedule():
 
 
 def test_an_unconverged_solve_never_passes_for_a_converged_one():
-    run = config(two_plans(1), {"low": {"min": 6, "max": 14}, "high": {"min": 8, "max": 20}}, 0.9, plan_periods=30, max_increase=0.02)
+    run = config(
+        two_plans(1),
+        {"low": {"min": 6, "max": 14}, "high": {"min": 8, "max": 20}},
+        0.9,
+        plan_periods=30,
+        max_increase=0.02,
+    )
     hurried = {"max_rounds": 1, "tolerance": 1e-10}
     with pytest.raises(pricing.ConvergenceError, match="max_rounds"):
         pricing.optimize(run, solver=hurried)

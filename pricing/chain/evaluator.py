@@ -10,13 +10,12 @@ from pricing.chain.kernel import on_device
 from pricing.chain.projection import Totals
 from pricing.chain.valuation import Marginals
 from pricing.errors import ConvergenceError
-from pricing.market.model import Market
+from pricing.market.model import STEP_ROUNDING, Market
 from pricing.market.response import Chain, Course
 from pricing.market.schedule import Schedule
 
 CYCLE_ROOM = 128  # cycles up to this long share one compiled kernel
-STEP_ROUNDING = 32  # likewise timelines of nearly one length...
-FEWEST_STEPS = 96  # ...and, on a small chain, all plans of the usual lengths
+FEWEST_STEPS = 96  # likewise, on a small chain, all plans of the usual lengths
 SMALL_CHAIN = 3000  # moves
 
 
@@ -61,29 +60,17 @@ class Evaluator:
         course, _, _ = self.course(schedule.prices[None], schedule.repeat_from)
         return valuation.model_gradient(self.device_chain, course)
 
-    def totals(
-        self, prices: np.ndarray, repeat_from: int, steps: int
-    ) -> Totals:
+    def totals(self, prices: np.ndarray, repeat_from: int, steps: int) -> Totals:
         course, _, _ = self.course(prices, repeat_from, steps)
         return Totals(*(x[:steps] for x in projection.project(self.device_chain, course)))
 
     def values_of(self, schedules: Sequence[Schedule]) -> np.ndarray:
         """[draws, schedules], for schedules of any shapes."""
-        found = np.empty((self.draws, len(schedules)))
-        for cycle in dict.fromkeys(schedule.cycle for schedule in schedules):
-            alike = [index for index, schedule in enumerate(schedules) if schedule.cycle == cycle]
-            length = max(len(schedules[index]) for index in alike)
-            found[:, alike] = self.values(
-                np.stack([schedules[i].first(length) for i in alike]), length - cycle
-            )
-        return found
+        found = [self.values(schedule.prices[None], schedule.repeat_from) for schedule in schedules]
+        return np.concatenate(found, axis=1)
 
-    def totals_of(
-        self, schedules: Sequence[Schedule], steps: int
-    ) -> Totals:
-        return self.totals(
-            np.stack([schedule.first(steps) for schedule in schedules]), steps - 1, steps
-        )
+    def totals_of(self, schedules: Sequence[Schedule], steps: int) -> Totals:
+        return self.totals(np.stack([schedule.first(steps) for schedule in schedules]), steps - 1, steps)
 
 
 def _finite(values: Any) -> Any:

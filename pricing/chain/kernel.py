@@ -36,9 +36,7 @@ def kernel(function: Callable[..., T]) -> Callable[..., T]:
         with jax.enable_x64(True):
             with compiling[key]:
                 if key not in programs:
-                    programs[key] = saved.program(
-                        function, jax.tree.structure(arrays), leaves, static, repr(key)
-                    )
+                    programs[key] = saved.program(function, jax.tree.structure(arrays), leaves, static, repr(key))
             return jax.tree.map(np.asarray, programs[key](*leaves))
 
     return call

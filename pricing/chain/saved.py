@@ -25,12 +25,7 @@ MAX_PROGRAMS = 400
 def _fingerprint(module: str) -> bytes:
     """Everything, shapes aside, that a compiled kernel depends on."""
     device = jax.devices()[0]
-    setting = (
-        jax.__version__,
-        device.client.platform_version,
-        device.device_kind,
-        tuple(platform.uname()[:5]),
-    )
+    setting = (jax.__version__, device.client.platform_version, device.device_kind, tuple(platform.uname()[:5]))
     digest = hashlib.sha256(repr((setting, os.environ.get("XLA_FLAGS"))).encode())
     for package in sorted({"chain", "market", module.split(".")[1]}):
         for source in sorted((Path(__file__).parents[1] / package).rglob("*.py")):

@@ -33,9 +33,7 @@ def backward(chain: Chain, p: Array, values: Array) -> Array:
     """What each state can expect of next period's `values` [states, cases]."""
     if len(p) > FEW_MOVES:
         return (p * rows_of(values, chain.dest)).sum(axis=0)
-    return reduce(
-        jnp.add, (chance * rows_of(values, dest) for chance, dest in zip(p, chain.dest, strict=True))
-    )
+    return reduce(jnp.add, (chance * rows_of(values, dest) for chance, dest in zip(p, chain.dest, strict=True)))
 
 
 def by_draw(chain: Chain, values: Array) -> Array:

@@ -34,11 +34,7 @@ def _dot(a: Array, b: Array) -> Array:
 
 
 def repeat_for_ever(
-    chain: Chain,
-    step: Callable[[Array, Array, Array], Array],
-    cycle: Array,
-    like: Array,
-    precision: float = PRECISION,
+    chain: Chain, step: Callable[[Array, Array, Array], Array], cycle: Array, like: Array, precision: float = PRECISION
 ) -> Array:
     """The fixed point, shaped `like` [states, cases], of `cycle` calls of `step(x, index, source)`.
 

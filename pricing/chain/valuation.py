@@ -4,18 +4,22 @@ A schedule's value is `households . alpha`, where alpha is each state's lifetime
 alpha_t = margin_t + discount * P_t' alpha_{t+1}.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from pricing.chain.elimination import held_value
 from pricing.chain.kernel import kernel
 from pricing.chain.steps import backward, by_draw, forward, rows_of
 from pricing.chain.tail import repeat_for_ever
 from pricing.market.response import Chain, Course, course_features, margin, probabilities
 
 GRADIENT_PRECISION = 1e-7
+BLOCK = 32  # steps taken side by side, which is faster than one at a time and smaller than all at once
 ESTIMATED = ("log_rate", "slope", "households", "discount", "fee", "cost")
 
 
@@ -25,6 +29,8 @@ def back_up(chain: Chain, p: Array, takings: Array, alpha: Array) -> Array:
 
 def _cycle_value(chain: Chain, p: Array, takings: Array, cycle: Array) -> Array:
     """Alpha at the start of a cycle of the last `cycle` steps."""
+    if len(p) == 1 and len(chain.hubs):
+        return held_value(chain, p[0], takings[0])
 
     def step(alpha: Array, index: Array, source: Array) -> Array:
         row = 0 if len(p) == 1 else len(p) - 1 - index
@@ -62,18 +68,27 @@ def values(chain: Chain, course: Course, *, cycle_room: int) -> Array:
     return (chain.households[..., None] * by_draw(chain, alpha)).sum(axis=1)
 
 
-class Trace(NamedTuple):
-    """One schedule, with its steps as the last axis."""
+def _in_blocks(function: Callable[..., tuple[Array, ...]], *by_step: Array) -> tuple[Array, ...]:
+    """Apply a function of arrays [..., cases] to arrays [steps, ...]."""
+    size = math.gcd(len(by_step[0]), BLOCK)
 
-    alpha: Array  # [states, steps + 1]
-    p: Array  # [moves, states, steps]
-    visits: Array  # [states, steps] discounted households, over every pass through the step
+    def block(arrays: tuple[Array, ...]) -> tuple[Array, ...]:
+        return tuple(jnp.moveaxis(x, -1, 0) for x in function(*(jnp.moveaxis(x, 0, -1) for x in arrays)))
+
+    blocks = lax.map(block, tuple(x.reshape(-1, size, *x.shape[1:]) for x in by_step))
+    return tuple(x.reshape(-1, *x.shape[2:]) for x in blocks)
+
+
+class Trace(NamedTuple):
+    alpha: Array  # [steps + 1, states]
+    p: Array  # [steps, moves, states]
+    visits: Array  # [steps, states] discounted households, over every pass through the step
 
 
 def _trace(chain: Chain, z: Array, loop: Array, start: Array) -> Trace:
-    """For features [features, steps]."""
-    steps, all_p = z.shape[1], probabilities(chain, z)
-    p, takings = (jnp.moveaxis(x, -1, 0)[..., None] for x in (all_p, margin(chain, z)))
+    """Of one schedule, with features [steps, features]."""
+    steps = len(z)
+    p, takings = (x[..., None] for x in _in_blocks(lambda z: (probabilities(chain, z), margin(chain, z)), z))
 
     def earlier(alpha: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         return back_up(chain, *now, alpha), alpha
@@ -81,9 +96,7 @@ def _trace(chain: Chain, z: Array, loop: Array, start: Array) -> Trace:
     def onward(n: Array, t: Array) -> Array:
         return chain.discount[:, None] * forward(chain, p[t], n)
 
-    first, later = lax.scan(
-        earlier, _cycle_value(chain, p, takings, steps - loop), (p, takings), reverse=True
-    )
+    first, later = lax.scan(earlier, _cycle_value(chain, p, takings, steps - loop), (p, takings), reverse=True)
     reaching, visits = lax.scan(lambda n, t: (onward(n, t), n), start[:, None], jnp.arange(steps))
 
     def lap(n: Array, index: Array, source: Array) -> Array:
@@ -94,7 +107,7 @@ def _trace(chain: Chain, z: Array, loop: Array, start: Array) -> Trace:
 
     again = repeat_for_ever(chain, lap, steps - loop, reaching, GRADIENT_PRECISION)
     visits = lax.fori_loop(loop, steps, revisit, (again, visits))[1]
-    return Trace(jnp.concatenate([first[None], later])[..., 0].T, all_p, visits[..., 0].T)
+    return Trace(jnp.concatenate([first[None], later])[..., 0], p[..., 0], visits[..., 0])
 
 
 class Marginals(NamedTuple):
@@ -111,24 +124,20 @@ class Marginals(NamedTuple):
 
 @kernel
 def marginals(chain: Chain, course: Course, weights: Array) -> Marginals:
-    z, to_prices = jax.vjp(
-        lambda c: course_features(chain, course._replace(prices=c))[..., 0].T, course.prices
-    )
+    z, to_prices = jax.vjp(lambda c: course_features(chain, course._replace(prices=c))[..., 0], course.prices)
     alpha, p, visits = _trace(chain, z, course.loop, (weights[:, None] * chain.households).ravel())
-    advantage = rows_of(alpha[:, 1:], chain.dest) - backward(chain, p, alpha[:, 1:])[None]
-    of_logit = (p * advantage * (chain.discount[:, None] * visits)[None]).reshape(-1, z.shape[1])
-    slopes = chain.slope.reshape(len(of_logit), -1).T
-    padding = ((0, len(z) - len(slopes)), (0, 0))
-    slope = jnp.pad(slopes @ of_logit, padding) + jax.grad(lambda z: (visits * margin(chain, z)).sum())(z)
-    return Marginals(
-        values=(chain.households * by_draw(chain, alpha[:, 0])).sum(axis=1),
-        alpha=alpha.T,
-        visits=visits.T,
-        features=z.T,
-        slope=slope.T,
-        bend=jnp.pad(slopes**2 @ of_logit, padding).T,
-        price_slope=to_prices(slope)[0][..., 0],
-    )
+    slopes = chain.slope.reshape(chain.dest.size, -1).T
+    both = jnp.stack([slopes, slopes**2])
+
+    def derivatives(z: Array, p: Array, later: Array, n: Array) -> tuple[Array, Array]:
+        advantage = rows_of(later, chain.dest) - backward(chain, p, later)[None]
+        of_logit = (p * advantage * (chain.discount[:, None] * n)[None]).reshape(chain.dest.size, -1)
+        first, second = jnp.pad(both @ of_logit, ((0, 0), (0, len(z) - len(slopes)), (0, 0)))
+        return first + jax.grad(lambda z: (n * margin(chain, z)).sum())(z), second
+
+    slope, bend = _in_blocks(derivatives, z, p, alpha[1:], visits)
+    of_draws = (chain.households * by_draw(chain, alpha[0])).sum(axis=1)
+    return Marginals(of_draws, alpha, visits, z, slope, bend, to_prices(slope)[0][..., 0])
 
 
 @kernel
@@ -137,12 +146,12 @@ def model_gradient(chain: Chain, course: Course) -> dict[str, Array]:
 
     With visits and alphas held still, one backup at each step has the same derivative as the whole value.
     """
-    z = course_features(chain, course)[..., 0].T
+    z = course_features(chain, course)[..., 0]
     alpha, _, visits = _trace(chain, z, course.loop, chain.households.ravel())
 
     def backups(estimated: dict[str, Array]) -> Array:
         varied = chain._replace(**estimated)
-        backed_up = back_up(varied, probabilities(varied, z), margin(varied, z), alpha[:, 1:])
-        return (visits * backed_up).sum() + varied.households.ravel() @ alpha[:, 0]
+        backed_up = back_up(varied, probabilities(varied, z.T), margin(varied, z.T), alpha[1:].T)
+        return (visits.T * backed_up).sum() + varied.households.ravel() @ alpha[0]
 
     return jax.grad(backups)({name: getattr(chain, name) for name in ESTIMATED})

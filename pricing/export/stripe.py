@@ -65,9 +65,7 @@ class StripeBodies:
         plan = dict(self.market.graph.offers).get(name, name)
         return {
             "currency": self.currency.lower(),
-            "product": self.config.products.get(name)
-            or self.config.products.get(plan)
-            or f"PRODUCT_ID_OF_{plan}",
+            "product": self.config.products.get(name) or self.config.products.get(plan) or f"PRODUCT_ID_OF_{plan}",
             "unit_amount": minor_units(amount, self.currency),
             "recurring": self._interval(name),
         }

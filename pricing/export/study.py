@@ -44,10 +44,7 @@ class ExportResult(Result):
         self.stripe: dict[str, Any] | None = None
         if config.stripe:
             bodies = StripeBodies(market, config.stripe, self._charged)
-            self.stripe = {
-                "prices": list(bodies.prices()),
-                "subscription_schedules": bodies.subscription_schedules(),
-            }
+            self.stripe = {"prices": list(bodies.prices()), "subscription_schedules": bodies.subscription_schedules()}
 
         changes, self._files = changes_table(market, self._charged), dict[str, Table | bytes]()
         if "csv" in config.formats:
@@ -57,8 +54,7 @@ class ExportResult(Result):
         if "xlsx" in config.formats:
             outlook = Outlook(context, {} if config.policy == "hold" else {config.policy: rounded})
             about = Table(
-                ["item", "value"],
-                [[k, ", ".join(v) if isinstance(v, list) else v] for k, v in self.summary().items()],
+                ["item", "value"], [[k, ", ".join(v) if isinstance(v, list) else v] for k, v in self.summary().items()]
             )
             sheets = {
                 "Schedule": self._dated(),

@@ -29,15 +29,9 @@ def workbook(sheets: Mapping[str, Table], decimals: int) -> bytes:
                 elif isinstance(cell.value, float):
                     is_share = title == "Changes" and name == "change"
                     cell.number_format = (
-                        "+0.0%;-0.0%"
-                        if is_share
-                        else "#,##0"
-                        if name in _COUNTS and title != "Schedule"
-                        else money
+                        "+0.0%;-0.0%" if is_share else "#,##0" if name in _COUNTS and title != "Schedule" else money
                     )
-            widest = max(
-                len(f"{c.value:,.2f}" if isinstance(c.value, float) else str(c.value)) for c in cells
-            )
+            widest = max(len(f"{c.value:,.2f}" if isinstance(c.value, float) else str(c.value)) for c in cells)
             sheet.column_dimensions[get_column_letter(index)].width = min(widest + 3, 60)
     content = io.BytesIO()
     book.save(content)

@@ -61,9 +61,7 @@ class Document:
         """Set a dotted key. Text is read as YAML. A key that ends in a dot only opens its section."""
         *parents, last = at = tuple(key.split("."))
         value = (
-            Document.parse(value, f"--set {key}", self.folder).data
-            if isinstance(value, str)
-            else _as_written(value)
+            Document.parse(value, f"--set {key}", self.folder).data if isinstance(value, str) else _as_written(value)
         )
         holder = self.data
         try:
@@ -105,12 +103,7 @@ class _PlainDumper(yaml.CSafeDumper):
 
 def to_yaml(data: Any) -> str:
     return yaml.dump(
-        _as_written(data),
-        Dumper=_PlainDumper,
-        sort_keys=False,
-        allow_unicode=True,
-        default_flow_style=None,
-        width=110,
+        _as_written(data), Dumper=_PlainDumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
     )
 
 

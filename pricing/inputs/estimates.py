@@ -115,9 +115,7 @@ def parse_curve(limits: Range, written: Any) -> Curve:
     elif not (isinstance(written, dict) and any(str(key).isdecimal() for key in written)):
         return Curve({1: parse_estimate(limits, written)})
     if not written or not all(str(step).isdecimal() and 1 <= int(step) <= MAX_PERIODS for step in written):
-        raise ValueError(
-            f"a curve needs points at periods from 1 to {MAX_PERIODS}, such as {{1: 0.1, 12: 0.03}}"
-        )
+        raise ValueError(f"a curve needs points at periods from 1 to {MAX_PERIODS}, such as {{1: 0.1, 12: 0.03}}")
     points = {}
     for step, value in written.items():
         try:
@@ -137,9 +135,7 @@ def map_estimates(item: T, change: Callable[[Location, Estimate], Value], at: Lo
         mapped = change(at, item)
     elif isinstance(item, Curve):
         flat = len(item.points) == 1
-        mapped = Curve(
-            {k: map_estimates(v, change, at if flat else (*at, k)) for k, v in item.points.items()}
-        )
+        mapped = Curve({k: map_estimates(v, change, at if flat else (*at, k)) for k, v in item.points.items()})
     elif isinstance(item, BaseModel):
         given = {key: value for key, value in vars(item).items() if key in item.model_fields_set}
         mapped = item.model_copy(update=map_estimates(given, change, at))
@@ -165,8 +161,6 @@ Chance = Annotated[Value, PlainValidator(partial(parse_estimate, numbers.CHANCE)
 Count = Annotated[Value, PlainValidator(partial(parse_estimate, numbers.COUNT)), ESTIMATE_SCHEMA]
 Money = Annotated[Value, PlainValidator(partial(parse_estimate, numbers.MONEY)), ESTIMATE_SCHEMA]
 Response = Annotated[Value, PlainValidator(partial(parse_estimate, numbers.RESPONSE)), ESTIMATE_SCHEMA]
-Multiplier = Annotated[
-    Value, PlainValidator(partial(parse_estimate, Range("0 to 100", 0, 100))), ESTIMATE_SCHEMA
-]
+Multiplier = Annotated[Value, PlainValidator(partial(parse_estimate, Range("0 to 100", 0, 100))), ESTIMATE_SCHEMA]
 ChanceCurve = Annotated[Curve, PlainValidator(partial(parse_curve, numbers.CHANCE)), _CURVE_SCHEMA]
 ResponseCurve = Annotated[Curve, PlainValidator(partial(parse_curve, numbers.RESPONSE)), _CURVE_SCHEMA]

@@ -15,9 +15,7 @@ from pricing.results import from_text
 
 MAX_ROWS = 100_000
 HEADER_ROWS = 50
-_AMOUNT = re.compile(
-    r"(?:[^\w\s.,()-]|[A-Z]{3})?\s*(-?[\d.,'\s]*\d(?:[eE][-+]?\d+)?)\s*(?:[^\w\s.,()%-]|[A-Z]{3})?"
-)
+_AMOUNT = re.compile(r"(?:[^\w\s.,()-]|[A-Z]{3})?\s*(-?[\d.,'\s]*\d(?:[eE][-+]?\d+)?)\s*(?:[^\w\s.,()%-]|[A-Z]{3})?")
 _GROUPED = {mark: re.compile(rf"-?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
 
 
@@ -56,15 +54,11 @@ def read_table(path: Path, known: Collection[str]) -> TextTable:
     if len(table.rows) > MAX_ROWS:
         raise InputError(f"{path}: has more than the limit of {MAX_ROWS:,} rows")
     width = len(table.header.cells)
-    return table._replace(
-        rows=[Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in table.rows]
-    )
+    return table._replace(rows=[Row(row.line, row.cells + [""] * (width - len(row.cells))) for row in table.rows])
 
 
 def _filled(lines: Iterable[tuple[int, Iterable[object]]]) -> list[Row]:
-    rows = (
-        Row(line, [from_text("" if x is None else str(x).strip()) for x in cells]) for line, cells in lines
-    )
+    rows = (Row(line, [from_text("" if x is None else str(x).strip()) for x in cells]) for line, cells in lines)
     return list(islice((row for row in rows if any(row.cells)), MAX_ROWS + HEADER_ROWS + 1))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from pricing.errors import Fault, InputError
 from pricing.inputs.estimates import Value
 from pricing.market.graph import Graph, Signal, Tap, level
+from pricing.market.hubs import find_hubs
 from pricing.market.response import Arrivals, Chain
 
 MIN_REMAINDER = 1e-6 - 1e-15  # the slack lets 0.999999 through despite rounding
@@ -37,9 +38,7 @@ class Wiring:
     def __init__(self, graph: Graph) -> None:
         self.states = {state.name: index for index, state in enumerate(graph.states)}
         self.prices = list(graph.prices)
-        used: dict[Signal | str | None, None] = {
-            level(Tap(n), today): None for n, today in graph.prices.items()
-        }
+        used: dict[Signal | str | None, None] = {level(Tap(n), today): None for n, today in graph.prices.items()}
         for state in graph.states:
             used.update(dict.fromkeys(state.remainder.values()))
             for move in state.moves:
@@ -57,6 +56,8 @@ class Wiring:
         if self.size > MAX_SLOPES:
             size = f"{len(self.states):,} states x {self.moves:,} moves x {len(self.signals):,} price signals"
             raise too_large(size, f"{MAX_SLOPES:,} in all")
+        targets = ([*state.remainder, *(move.to for move in state.moves)] for state in graph.states)
+        self.hubs, self.hubs_last = find_hubs([{self.states[name] for name in names} for names in targets])
 
     def chain(self, graph: Graph, discount: Value, draws: int = 1, dtype: type = float) -> Chain:
         """The arrays of a graph whose numbers are single values, or arrays of `draws` values."""
@@ -94,6 +95,8 @@ class Wiring:
             dest=(dest[:, None] + count * np.arange(draws, dtype=np.int32)[:, None]).reshape(self.moves, -1),
             arrivals=first,
             more_arrivals=more,
+            hubs=np.array(self.hubs, np.int32),
+            hubs_last=np.array(self.hubs_last, np.int32),
             log_rate=np.where(possible, np.log(np.where(possible, rate, 1)), NEVER).reshape(self.moves, -1),
             slope=slope.reshape(self.moves, draws * count, -1),
             households=by_state([state.households for state in states]).reshape(draws, count),
@@ -138,9 +141,7 @@ class Wiring:
 
 def _side_by_side(rows: Arrivals, states: int, draws: int) -> Arrivals:
     offset = np.repeat(states * np.arange(draws, dtype=np.int32), len(rows.dest))
-    return Arrivals(
-        np.tile(rows.slot, draws), np.tile(rows.source, draws) + offset, np.tile(rows.dest, draws) + offset
-    )
+    return Arrivals(np.tile(rows.slot, draws), np.tile(rows.source, draws) + offset, np.tile(rows.dest, draws) + offset)
 
 
 def some_draws(chain: Chain, start: int, count: int) -> Chain:

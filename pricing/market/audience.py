@@ -35,9 +35,7 @@ def _audience(model: LifecycleModel, name: str, segment: Segment) -> Audience:
     for plan_name, written in model.plans.items():
         shared, own = overlay(model.defaults, written), segment.plans.get(plan_name, Plan())
         scaled = {key: getattr(shared, key) * share for key in _COUNTS if getattr(shared, key) is not None}
-        scaled["legacy"] = [
-            old.model_copy(update={"subscribers": old.subscribers * share}) for old in shared.legacy
-        ]
+        scaled["legacy"] = [old.model_copy(update={"subscribers": old.subscribers * share}) for old in shared.legacy]
         plans[plan_name] = plan = overlay(shared.model_copy(update=scaled), own)
         price_of[plan_name, ""] = price_name(plan_name, "", name if own.price else "")
         for offer in OFFERS:
@@ -55,6 +53,4 @@ def _share_faults(model: LifecycleModel) -> Iterator[Fault]:
         own = [segment.plans.get(plan, Plan()) for plan in model.plans]
         counts = [segment.market_size, *(count for plan in own for count in (plan.subscribers, plan.signups))]
         if segment.share is None and any(count is None for count in counts):
-            yield Fault(
-                ("segments", name), "needs a `share`, or its own market size, subscribers and sign-ups"
-            )
+            yield Fault(("segments", name), "needs a `share`, or its own market size, subscribers and sign-ups")

@@ -44,15 +44,11 @@ def _name_prices(
             graph.prices[name] = today = getattr(plan, offer).price if offer else plan.price
             graph.terms[name] = plan.term
             if owners.setdefault(name, (plan_name, offer)) != (plan_name, offer):
-                yield Fault(
-                    ("plans", plan_name), f"two prices would be named '{name}'; rename a plan or segment"
-                )
+                yield Fault(("plans", plan_name), f"two prices would be named '{name}'; rename a plan or segment")
             if offer:
                 graph.offers.append((name, audience.price_of[plan_name, ""]))
                 if today > graph.prices[audience.price_of[plan_name, ""]]:
-                    yield Fault(
-                        ("plans", plan_name, offer, "price"), "is above the plan's own price; lower it"
-                    )
+                    yield Fault(("plans", plan_name, offer, "price"), "is above the plan's own price; lower it")
             elif model.rises_reach_subscribers == "never":
                 graph.locked_at[name] = sorted({today, *map(float, menus.get(name, ()))})
 
@@ -93,23 +89,17 @@ class _SegmentMarket:
             self._place_subscribers(name)
             self._note_gaps(name)
         outside = audience.market_size - sum(state.households for state in self.journeys.states.values())
-        if self._refuse_negative(
-            outside - 1e-9, ("market_size",), "leaves nobody outside the subscribers; raise it"
-        ):
+        if self._refuse_negative(outside - 1e-9, ("market_size",), "leaves nobody outside the subscribers; raise it"):
             self.states: list[State] = []
             return
         self.away = self._place_lapsed(outside)
         lapsed = [state for states in self.away.values() for state in states]
         self.never = self._outsider("never", "never")
         self.never.households = outside - sum(state.households for state in lapsed)
-        self._refuse_negative(
-            self.never.households, ("market_size",), "is less than subscribers and lapsed; raise it"
-        )
+        self._refuse_negative(self.never.households, ("market_size",), "is less than subscribers and lapsed; raise it")
         self._add_joins()
         order = list(self.plans)
-        members = sorted(
-            self.journeys.states, key=lambda m: (order.index(m.plan), m.deal, m.tenure, m.position)
-        )
+        members = sorted(self.journeys.states, key=lambda m: (order.index(m.plan), m.deal, m.tenure, m.position))
         self.states = [self.never, *(self.journeys.states[member] for member in members), *lapsed]
         self._add_growth(lapsed)
 
@@ -139,28 +129,21 @@ class _SegmentMarket:
         self._refuse_negative(on_list + 1e-9, ("plans", name, "legacy"), "has more subscribers than the plan")
         cohorts, settled = self._follow(self.journeys.newcomer(name), plan.signups)
         paying = [member for member in cohorts if member.deal.kind != "trial"]
-        sizes = _spread(
-            on_list, [cohorts[m] for m in paying if m not in settled], [cohorts[m] for m in settled]
-        )
+        sizes = _spread(on_list, [cohorts[m] for m in paying if m not in settled], [cohorts[m] for m in settled])
         for member, size in (cohorts | dict(zip(paying, sizes, strict=True))).items():
             states[member].households = size
         for old in plan.legacy:
             for position in range(plan.term):
-                member = Member(
-                    name, self.journeys.top[name], Deal("locked", old.bills or 0, old.price), position
-                )
+                member = Member(name, self.journeys.top[name], Deal("locked", old.bills or 0, old.price), position)
                 self.journeys.visit(member)
                 states[member].households = states[member].households + old.subscribers / plan.term
         if len(paying) > 1:
-            self.assume(
-                "Today's subscribers are spread over tenure as steady sign-ups and churn would leave them."
-            )
+            self.assume("Today's subscribers are spread over tenure as steady sign-ups and churn would leave them.")
 
     def _note_gaps(self, name: str) -> None:
         plan = self.plans[name]
         gaps = {
-            "churn is the same at every tenure (`churn` takes a curve)": plan.churn
-            and plan.churn.length == 1,
+            "churn is the same at every tenure (`churn` takes a curve)": plan.churn and plan.churn.length == 1,
             "a rise causes no passing spike in churn (`shock`)": plan.shock is None,
             "no costs or fees (`cost`, `fee`)": not {"cost", "fee"} & plan.model_fields_set,
             "former subscribers are as likely to join as anyone else (`rejoin`)": plan.rejoin is None,
@@ -189,9 +172,7 @@ class _SegmentMarket:
             depths[name] = max([plan.winback.after if plan.winback else 1, *(c.length for c in curves if c)])
             gone = self.journeys.away(name, 1)
             members = self.journeys.states.values()
-            flows[name] = [
-                sum(s.households * move.rate for s in members for move in s.moves if move.to == gone)
-            ]
+            flows[name] = [sum(s.households * move.rate for s in members for move in s.moves if move.to == gone)]
             for away in range(1, max(LAPSED_YEARS * self.model.periods_a_year, depths[name])):
                 returning = plan.rejoin(away) if plan.rejoin else _least(anyone_joins, 1.0)
                 flows[name].append(flows[name][-1] * (1 - returning))
@@ -264,8 +245,6 @@ class _SegmentMarket:
         if pace < 0:
             for state in (self.never, *lapsed):
                 state.moves.append(Move(beyond.name, -pace, {}))
-        elif not self._refuse_negative(
-            growth.limit - 1 - 2 * pace, ("growth", "limit"), "leaves no room; raise it"
-        ):
+        elif not self._refuse_negative(growth.limit - 1 - 2 * pace, ("growth", "limit"), "leaves no room; raise it"):
             beyond.households = self.audience.market_size * (growth.limit - 1)
             beyond.moves.append(Move(self.never.name, pace / (growth.limit - 1), {}))

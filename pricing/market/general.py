@@ -72,9 +72,7 @@ class GeneralModel(Setting):
             before, after = self.states[move.source].pays, self.states[move.to].pays
             for key, responses in (("elasticity", move.elasticity), ("shock", move.shock)):
                 if before and not after and responses.get(before, 0) < 0:
-                    yield Fault(
-                        ("moves", index, key, before), "fewer leave as it gets dearer; check the sign"
-                    )
+                    yield Fault(("moves", index, key, before), "fewer leave as it gets dearer; check the sign")
                 if after and not before and responses.get(after, 0) > 0:
                     yield Fault(("moves", index, key, after), "more join as it gets dearer; check the sign")
 

@@ -71,9 +71,7 @@ class Journeys:
         self._waiting.append(member)
         while self._waiting:
             if (found := self._waiting.pop()) not in self.states:
-                self.states[found] = (
-                    self._trial_state(found) if found.deal.kind == "trial" else self._state(found)
-                )
+                self.states[found] = self._trial_state(found) if found.deal.kind == "trial" else self._state(found)
             if len(self.states) > MAX_STATES:
                 raise too_large(f"over {MAX_STATES:,} states", f"{MAX_STATES:,}")
         return self._name_of(member)
@@ -94,13 +92,7 @@ class Journeys:
 
     def _longest_curve(self, name: str) -> int:
         plan = self.plans[name]
-        curves = [
-            plan.churn,
-            plan.shock,
-            plan.elasticity.churn,
-            plan.elasticity.switch,
-            *plan.switch.values(),
-        ]
+        curves = [plan.churn, plan.shock, plan.elasticity.churn, plan.elasticity.switch, *plan.switch.values()]
         curves += [cross.churn for cross in plan.cross_elasticity.values()]
         past_delay = -(-self.delay // plan.term) + 2 if self.delay else 1
         return max(past_delay, *(curve.length for curve in curves if curve))
@@ -181,16 +173,10 @@ class Journeys:
         bill = self._bill(plan, member.tenure, member.deal)
         if term == 1:
             before = self._bill(plan, max(member.tenure - 1, 1), member.ended or member.deal).earlier(1)
-            lag = (
-                self.notice if self.locks else 0
-            )  # an announced rise does not concern those who keep their price
+            lag = self.notice if self.locks else 0  # an announced rise does not concern those who keep their price
             return member.deal, bill.earlier(lag), before.earlier(lag)
         renewal, lag = self._successor(member), max(self.notice - 1, 0)
-        return (
-            renewal.deal,
-            self._bill(plan, renewal.tenure, renewal.deal).earlier(lag),
-            bill.earlier(lag + term),
-        )
+        return (renewal.deal, self._bill(plan, renewal.tenure, renewal.deal).earlier(lag), bill.earlier(lag + term))
 
     def _choices(self, member: Member) -> list[Move]:
         """Leaving, taking a retention offer, and switching plan."""

@@ -184,9 +184,7 @@ class LifecycleModel(Setting):
                 (("shock",), plan.shock, 1, leaves),
             ]
             offers = {kind: offer for kind in OFFERS if (offer := getattr(plan, kind))}
-            expected += [
-                ((kind, "elasticity"), offer.elasticity, -1, joins) for kind, offer in offers.items()
-            ]
+            expected += [((kind, "elasticity"), offer.elasticity, -1, joins) for kind, offer in offers.items()]
             for key, given, sign, meaning in expected:
                 values = given.points.values() if hasattr(given, "points") else [given or 0]
                 if any(value * sign < 0 for value in values):
@@ -244,9 +242,7 @@ def cross_check(data: Any) -> Iterator[Fault]:
             for key in ("price", "subscribers", "signups", "churn", "elasticity.signups", "elasticity.churn"):
                 *parents, last = key.split(".")
                 if all(mapping_at(layer, *parents).get(last) in NULLS for layer in layers):
-                    yield Fault(
-                        ("plans", name, *parents, last), "is missing; add it here or under `defaults`"
-                    )
+                    yield Fault(("plans", name, *parents, last), "is missing; add it here or under `defaults`")
     sized = [mapping_at(segments, segment).get("market_size") not in NULLS for segment in segments]
     if mapping_at(data).get("market_size") in NULLS and not (sized and all(sized)):
         yield Fault(("market_size",), "is missing; add the number of households that could ever subscribe")

@@ -92,15 +92,11 @@ def _month(written: Any) -> int:
 
 
 def _ladders(written: Any) -> Any:
-    return (
-        [written] if isinstance(written, list) and not any(isinstance(x, list) for x in written) else written
-    )
+    return [written] if isinstance(written, list) and not any(isinstance(x, list) for x in written) else written
 
 
 _WHOLE_OR_TEXT = WithJsonSchema({"type": ["integer", "string"]})
-Ladders = Annotated[
-    list[list[str]], BeforeValidator(_ladders, json_schema_input_type=list[str] | list[list[str]])
-]
+Ladders = Annotated[list[list[str]], BeforeValidator(_ladders, json_schema_input_type=list[str] | list[list[str]])]
 FloorSpec = Annotated[Floor, PlainValidator(_floor), WithJsonSchema(NUMBER_SCHEMA)]
 LastChanged = Annotated[int | dt.date, PlainValidator(_last_changed), _WHOLE_OR_TEXT]
 Month = Annotated[int, PlainValidator(_month), _WHOLE_OR_TEXT]
@@ -150,11 +146,7 @@ def cross_check(data: Any, prices: list[str], at: Location) -> Iterator[Fault]:
     named += [(("rules", "last_changed", name), name) for name in mapping_at(rules, "last_changed")]
     for index, entry in enumerate(ladder):
         here = ("rules", "ladder", index)
-        named += (
-            [((*here, i), name) for i, name in enumerate(entry)]
-            if isinstance(entry, list)
-            else [(here, entry)]
-        )
+        named += [((*here, i), name) for i, name in enumerate(entry)] if isinstance(entry, list) else [(here, entry)]
     for key, name in named:
         if prices and isinstance(name, str) and name not in prices:
             yield Fault((*at, *key), unknown("price", name, prices))

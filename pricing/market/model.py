@@ -22,6 +22,7 @@ from pricing.market.schedule import Schedule, rows_at
 
 Model = GeneralModel | LifecycleModel
 INFLATION_YEARS = 5
+STEP_ROUNDING = 32  # timelines are padded to a multiple of this, so that similar ones share compiled kernels
 STEEP_REMAINDER = 50
 
 
@@ -162,9 +163,7 @@ class Market:
     def covering(self, schedules: Sequence[Schedule]) -> "Market":
         """This market, with a place for subscribers to keep any price that the schedules charge."""
         menus = {
-            name: sorted(
-                {*points, *(p for s in schedules for p in s.prices[:, self.prices.index(name)].tolist())}
-            )
+            name: sorted({*points, *(p for s in schedules for p in s.prices[:, self.prices.index(name)].tolist())})
             for name, points in self.graph.locked_at.items()
         }
         return self if menus == self.graph.locked_at else Market(self.model, self.document, menus)
@@ -205,9 +204,7 @@ class Market:
         for name, (lasting, passing) in general.signals(self.graph.prices).items():
             responses |= {lasting: ("elasticity", name), passing: ("shock", name)}
         if not simple or not self.wiring.signals.keys() <= responses.keys():
-            raise InputError(
-                "the general form cannot hold longer terms, offers, grandfathering, seasons or inflation"
-            )
+            raise InputError("the general form cannot hold longer terms, offers, grandfathering, seasons or inflation")
         states: dict[str, Any] = {}
         moves: list[dict[str, Any]] = []
         for state in self.graph.states:

@@ -45,11 +45,7 @@ def exceeds(value: np.ndarray, limit: np.ndarray) -> np.ndarray:
 
 class Rules:
     def __init__(
-        self,
-        market: Market,
-        ranges: Mapping[str, PriceRange],
-        config: RulesConfig,
-        previous: np.ndarray | None = None,
+        self, market: Market, ranges: Mapping[str, PriceRange], config: RulesConfig, previous: np.ndarray | None = None
     ) -> None:
         self.market, self.ranges, self.config = market, ranges, config
         self.previous = market.today if previous is None else previous
@@ -62,9 +58,7 @@ class Rules:
         for k, name in enumerate(market.prices):
             given = ranges.get(name, PriceRange.model_construct(choices=[self.previous[k]]))
             self.menus.append(np.array(given.menu) if given.choices else None)
-            self.lower[k], self.upper[k] = (
-                (given.menu[0], given.menu[-1]) if given.choices else (given.min, given.max)
-            )
+            self.lower[k], self.upper[k] = (given.menu[0], given.menu[-1]) if given.choices else (given.min, given.max)
         self.movable = np.flatnonzero(self.upper > self.lower)
         self.continuous = np.array([k for k in self.movable if self.menus[k] is None], int)
 
@@ -93,9 +87,7 @@ class Rules:
     def _faults(self) -> Iterator[Fault]:
         model, at = self.market.model, ("optimize", "rules")
         if self.config.change_months and model.start is None:
-            yield Fault(
-                (*at, "change_months"), "needs the calendar; add `start` to the model, such as 2027-03"
-            )
+            yield Fault((*at, "change_months"), "needs the calendar; add `start` to the model, such as 2027-03")
         for name, when in (self.config.last_changed or {}).items():
             try:
                 if self._periods_ago(when) < 1:
@@ -104,9 +96,7 @@ class Rules:
                 yield Fault((*at, "last_changed", name), str(error))
         for name, given in self.ranges.items():
             if name in self.market.graph.locked_at and not given.choices:
-                message = (
-                    "subscribers who keep their price for ever need a menu; give `choices` for this price"
-                )
+                message = "subscribers who keep their price for ever need a menu; give `choices` for this price"
                 yield Fault(("optimize", "prices", name), message)
 
     def _rungs(self) -> list[Rung]:
@@ -116,9 +106,7 @@ class Rules:
         for ladder in self.config.ladder or ():
             columns = list(map(column, ladder))
             rungs |= {Rung(columns[i], columns[i + 1], ratio, LADDER_STEP) for i in range(len(ladder) - 1)}
-        below = {
-            rung.above: [r.below for r in sorted(rungs) if r.above == rung.above] for rung in sorted(rungs)
-        }
+        below = {rung.above: [r.below for r in sorted(rungs) if r.above == rung.above] for rung in sorted(rungs)}
         try:
             order = list(TopologicalSorter(below).static_order())
         except CycleError:
@@ -168,9 +156,7 @@ class Rules:
 
     def level_breaks(self, prices: np.ndarray) -> dict[str, np.ndarray]:
         """For prices [..., price]: where they are outside their ranges, or out of order."""
-        outside = [
-            np.abs(self.snap(k, prices[..., k]) - prices[..., k]) > SLACK for k in range(len(self.menus))
-        ]
+        outside = [np.abs(self.snap(k, prices[..., k]) - prices[..., k]) > SLACK for k in range(len(self.menus))]
         disorder = [exceeds(r.least_above(prices[..., r.below]), prices[..., r.above]) for r in self.ladder]
         return {"prices": np.any(outside, axis=0), "ladder": np.any([outside[0] & False, *disorder], axis=0)}
 
@@ -207,16 +193,12 @@ class Rules:
     def obeyed_by(self, schedule: Schedule) -> bool:
         return bool(self.allows(schedule.prices[None], schedule.repeat_from)[0])
 
-    def nearest_allowed(
-        self, wanted: np.ndarray, before: np.ndarray, may_change: np.ndarray
-    ) -> np.ndarray | None:
+    def nearest_allowed(self, wanted: np.ndarray, before: np.ndarray, may_change: np.ndarray) -> np.ndarray | None:
         """Prices near `wanted` that may follow `before`, or None if there are none."""
         low = np.where(may_change, np.maximum(before * self.most_down, self.lower), before)
         high = np.where(may_change, np.minimum(before * self.most_up, self.upper), before)
         for rung in reversed(self.ladder):
-            high[rung.below] = min(
-                high[rung.below], rung.most_below(self.snap(rung.above, high[rung.above], -1))
-            )
+            high[rung.below] = min(high[rung.below], rung.most_below(self.snap(rung.above, high[rung.above], -1)))
         chosen = np.clip(wanted, low, high)
         above_others = dict.fromkeys(rung.above for rung in self.ladder)
         for k in [*(k for k in range(len(low)) if k not in above_others), *above_others]:
@@ -255,11 +237,7 @@ class Rules:
 
     def _conflict(self) -> str:
         names, start = self.market.prices, self.previous[None]
-        relax = [
-            r
-            for r in self.config.liftable()
-            if self.changed(self.config.without(r)).follow(start) is not None
-        ]
+        relax = [r for r in self.config.liftable() if self.changed(self.config.without(r)).follow(start) is not None]
         for name in self.ranges:
             wide = {**self.ranges, name: PriceRange(min=1e-9, max=1e12)}
             if (
@@ -273,9 +251,7 @@ class Rules:
             if differs(self.snap(k, p), p)
         ]
         cause = (
-            f"today's {', '.join(outside)} is outside its range or menu"
-            if outside
-            else "the ladder is out of reach"
+            f"today's {', '.join(outside)} is outside its range or menu" if outside else "the ladder is out of reach"
         )
         remedy = (
             f"relax {' or '.join(relax)}"

@@ -39,9 +39,7 @@ class Climber:
     def backups(self, best: Candidate) -> list[Sequence[Move]]:
         """The usual tiers of moves, cheapest and likeliest to help first."""
         rules = best.problem.rules
-        first, further = (
-            [partial(weaving, f) for f in found(rules)] for found in (lanes.single_price, lanes.further)
-        )
+        first, further = ([partial(weaving, f) for f in found(rules)] for found in (lanes.single_price, lanes.further))
         return [first, [self.polish], further]
 
     def __call__(self, best: Candidate, *tiers: Sequence[Move]) -> Climb:

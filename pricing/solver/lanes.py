@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from pricing.market.rules import Rules
+from pricing.solver.size import MAX_WIDTH
 
-MAX_WIDTH = 16
 FINE_STEPS = (1.0, 0.3, 0.1)  # of a continuous price's usual step
 
 Lanes = Callable[[np.ndarray], np.ndarray]
@@ -22,9 +22,7 @@ def width_for(rules: Rules) -> int:
 def usual_step(rules: Rules, k: int) -> float:
     """In log terms: a share of the range that divides the largest allowed change evenly."""
     step = np.log(rules.upper[k] / rules.lower[k]).clip(max=1.5) / (MAX_WIDTH - 2)
-    limits = [
-        abs(np.log(limit)) for limit in (rules.most_up, rules.most_down) if 0 < limit < np.inf and limit != 1
-    ]
+    limits = [abs(np.log(limit)) for limit in (rules.most_up, rules.most_down) if 0 < limit < np.inf and limit != 1]
     return float(limits[0] / np.ceil(limits[0] / step) if limits else step)
 
 
@@ -90,9 +88,7 @@ def pushing(rules: Rules, k: int, count: int, prices: np.ndarray) -> np.ndarray:
     return lanes
 
 
-def _all_stepped(
-    rules: Rules, columns: Sequence[int] | np.ndarray, prices: np.ndarray, steps: float
-) -> np.ndarray:
+def _all_stepped(rules: Rules, columns: Sequence[int] | np.ndarray, prices: np.ndarray, steps: float) -> np.ndarray:
     moved = prices.copy()
     for k in columns:
         moved[..., k] = stepped(rules, k, prices[..., k], steps)
@@ -114,9 +110,7 @@ def shifts(rules: Rules, count: int, prices: np.ndarray) -> np.ndarray:
     lanes = [prices[(periods + delay).clip(0, len(prices) - 1)] for delay in (1, -1)]
     for columns in (rules.movable, *(rung[:2] for rung in rules.ladder)):
         lanes += [_all_stepped(rules, columns, prices, sign) for sign in (1, -1)]
-    lanes += [
-        prices[(periods + delay).clip(0, len(prices) - 1)] for n in range(2, count) for delay in (n, -n)
-    ]
+    lanes += [prices[(periods + delay).clip(0, len(prices) - 1)] for n in range(2, count) for delay in (n, -n)]
     return _distinct(np.stack(lanes), count)
 
 

@@ -26,14 +26,10 @@ def _edits_of(rules: Rules, prices: np.ndarray, k: int) -> Iterator[tuple[int, i
     starts, is_open = np.union1d([0], changes), np.flatnonzero(rules.open(end))
     for start, stop in zip(starts, [*starts[1:], end], strict=True):
         # The earliest, a middle and the latest dates at which a new change could split this stretch.
-        inside = is_open[
-            (is_open >= start + rules.gap * (start in changes)) & (is_open > start) & (is_open < stop)
-        ]
+        inside = is_open[(is_open >= start + rules.gap * (start in changes)) & (is_open > start) & (is_open < stop)]
         splits = dict.fromkeys(inside[[0, len(inside) // 2, -1]]) if len(inside) else {}
         for sign in (1, -1):
-            for first, last in dict.fromkeys(
-                [(start, stop), (start, end), *((split, stop) for split in splits)]
-            ):
+            for first, last in dict.fromkeys([(start, stop), (start, end), *((split, stop) for split in splits)]):
                 yield first, last, stepped(rules, k, path[first:last], sign)
         if start in changes:
             yield start, stop, before[start]
@@ -77,7 +73,7 @@ def best_neighbour(best: Candidate) -> Schedule | None:
     problem, rules, prices = best.problem, best.problem.rules, best.schedule.prices
     repeat_from = best.schedule.repeat_from
     singles = edits(rules, prices)
-    if not len(singles):
+    if not len(singles) or best.schedule.cycle > 1:  # a batch of long cycles would not fit in memory
         return None
     values, slack = _scored(best, singles)
 

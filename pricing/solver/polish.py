@@ -32,11 +32,7 @@ class Levels:
             self.variable[self.cells], return_index=True, return_inverse=True
         )
         column = np.nonzero(self.cells)[1][first]
-        self.start, self.lower, self.upper = (
-            prices[self.cells][first],
-            rules.lower[column],
-            rules.upper[column],
-        )
+        self.start, self.lower, self.upper = (prices[self.cells][first], rules.lower[column], rules.upper[column])
         # Measured in these units, the value curves about equally in every variable.
         weight = np.asarray(best.marginals.visits).sum(axis=1)
         by_row = np.bincount(rows_at(np.arange(len(weight)), len(prices), self.schedule.repeat_from), weight)
@@ -160,26 +156,18 @@ def _within_rules(
         return problem.slack(levels.prices(whole(y)), best.schedule.repeat_from)
 
     def slack_slope(y: np.ndarray) -> np.ndarray:
-        nudge = (
-            NUDGE * np.where(whole(y)[block] * (1 + NUDGE) < levels.upper[block], 1, -1) * start[block] / unit
-        )
+        nudge = NUDGE * np.where(whole(y)[block] * (1 + NUDGE) < levels.upper[block], 1, -1) * start[block] / unit
         found = slack(y + np.eye(-(-(len(y) + 1) // 16) * 16, len(y), -1) * nudge)
         return (found[1 : len(y) + 1] - found[0]).T / nudge
 
-    constraints = [{"type": "ineq", "fun": lambda y: matrix @ y + room, "jac": lambda y: matrix}] * bool(
-        len(room)
-    )
+    constraints = [{"type": "ineq", "fun": lambda y: matrix @ y + room, "jac": lambda y: matrix}] * bool(len(room))
     if problem.floor_periods:
         # Periods that no price in the block can reach would make the margin impossible to keep.
         margin = 1e-9 * (np.abs(slack_slope(np.zeros(len(unit)))).max(axis=1) > 1e-6)
-        constraints.append(
-            {"type": "ineq", "fun": lambda y: slack(y[None])[0] - margin + 1e-13, "jac": slack_slope}
-        )
+        constraints.append({"type": "ineq", "fun": lambda y: slack(y[None])[0] - margin + 1e-13, "jac": slack_slope})
     bounds = np.stack([levels.lower - start, levels.upper - start], axis=1)[block] / unit[:, None]
     options = {"ftol": min(tolerance * 1e-4, 1e-10), "maxiter": 100}
-    result = minimize(
-        loss, 0 * unit, jac=True, method="SLSQP", bounds=bounds, constraints=constraints, options=options
-    )
+    result = minimize(loss, 0 * unit, jac=True, method="SLSQP", bounds=bounds, constraints=constraints, options=options)
     schedule = levels.schedule_at(whole(result.x))
     if schedule.cycle == 1 and not problem.rules.obeyed_by(schedule):
         return problem.better(best, problem.fitted(schedule))

@@ -7,15 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from pricing.chain.evaluator import STEP_ROUNDING, Evaluator
+from pricing.chain.evaluator import Evaluator
 from pricing.chain.valuation import Marginals
 from pricing.market.response import Chain
 from pricing.market.rules import Rules
 from pricing.market.schedule import Schedule
+from pricing.solver.size import horizon_of, refuse_if_too_large, steps_of
 
-TAIL_WEIGHT = 0.04  # without a plan, periods are chosen one by one until the discount falls to this
-OPEN_HORIZON = (160, 1200)
-MAX_HISTORY = 30_000_000  # periods x moves kept in memory
 NOISE = 1e-10  # relative differences in value below this are rounding
 
 
@@ -68,23 +66,14 @@ class Candidate:
 
 
 class Problem:
-    def __init__(
-        self, rules: Rules, chain: Chain, objective: Objective | None = None, horizon: int = 0
-    ) -> None:
+    def __init__(self, rules: Rules, chain: Chain, objective: Objective | None = None, horizon: int = 0) -> None:
         self.rules, self.market, self.objective = rules, rules.market, objective or Objective()
         self.evaluator = Evaluator(rules.market, chain, rules.previous)
-        self.horizon = rules.plan or horizon or self._open_horizon(chain)
-        self.floor_periods = rules.floor_periods(self.horizon)
+        self.horizon = horizon or horizon_of(rules, chain.discount.mean())
+        refuse_if_too_large(rules, self.horizon)
+        self.steps, self.floor_periods = steps_of(rules, self.horizon), rules.floor_periods(self.horizon)
         self.is_open_ended = rules.plan is None and not self.floor_periods
-        settled = max(self.horizon - 1 + self.market.memory, self.market.inflation_periods)
-        self.steps = max(settled + self.market.season, self.floor_periods)
         self.on_better: Callable[[Candidate], None] = lambda candidate: None
-
-    @staticmethod
-    def _open_horizon(chain: Chain) -> int:
-        periods = math.log(TAIL_WEIGHT) / math.log(chain.discount.mean())
-        longest = min(OPEN_HORIZON[1], MAX_HISTORY // chain.dest.size)
-        return max(STEP_ROUNDING * round(min(periods, longest) / STEP_ROUNDING), OPEN_HORIZON[0])
 
     @cached_property
     def start(self) -> Candidate:
@@ -105,9 +94,7 @@ class Problem:
         totals = self.evaluator.totals(prices, repeat_from, self.floor_periods)
         reported = self.market.reporting_index(np.arange(self.floor_periods))[:, None]
         amounts = totals.subscribers.mean(axis=1), totals.recurring_revenue.mean(axis=1) * reported
-        shares = [
-            amount / floor - 1 for amount, floor in zip(amounts, self.rules.floors, strict=True) if floor
-        ]
+        shares = [amount / floor - 1 for amount, floor in zip(amounts, self.rules.floors, strict=True) if floor]
         return np.concatenate(shares).T
 
     def score(self, schedule: Schedule) -> Candidate:

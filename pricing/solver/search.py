@@ -38,18 +38,14 @@ class Solution:
     moves: int
 
 
-def solve(
-    problem: Problem, settings: SolverSettings, starts: Sequence[Schedule] = (), seed: int = 0
-) -> Solution:
+def solve(problem: Problem, settings: SolverSettings, starts: Sequence[Schedule] = (), seed: int = 0) -> Solution:
     """The best schedule found. It is at least as good as any of `starts` that obeys the rules."""
     climber, best = Climber(settings), _best_start(problem, starts)
     if not len(problem.rules.movable):
         return _solution(Climb(best, 0.0, 0), settings)
     if sweeps.applies(problem):
         sweeper = sweeps.Sweeper(problem)
-        swept = (
-            problem.admit(problem.fitted(sweeper.path()) if problem.rules.plan else sweeper.path()) or best
-        )
+        swept = problem.admit(problem.fitted(sweeper.path()) if problem.rules.plan else sweeper.path()) or best
         best = best.or_better(close_cycle(swept, margin=0) if problem.is_open_ended else swept)
         problem.on_better(best)
         if problem.is_open_ended and sweeper.is_whole:
@@ -61,9 +57,7 @@ def solve(
     top = climbs[0]
     for climb in climbs[1:]:
         top = climb if top.best.or_better(climb.best) is climb.best else top
-    rivals = [
-        climb.best.schedule.prices for climb in climbs if climb.best.gain_over(top.best) < -settings.tolerance
-    ]
+    rivals = [climb.best.schedule.prices for climb in climbs if climb.best.gain_over(top.best) < -settings.tolerance]
     crossings = [partial(weaving, lambda _: np.stack(rivals[:8]))] if rivals else []
     last = climber(top.best, crossings, [editing])
     if last.best.gain_over(top.best) > settings.tolerance:
@@ -73,9 +67,7 @@ def solve(
     return _solution(last._replace(moves=last.moves + sum(climb.moves for climb in climbs)), settings)
 
 
-def improve(
-    problem: Problem, settings: SolverSettings, starts: Sequence[Schedule], edit: bool = True
-) -> Solution:
+def improve(problem: Problem, settings: SolverSettings, starts: Sequence[Schedule], edit: bool = True) -> Solution:
     """As `solve`, but only from the best of `starts`: for problems near one that is already solved."""
     if sweeps.applies(problem):
         return solve(problem, settings, starts)
@@ -128,16 +120,12 @@ def _solution(climb: Climb, settings: SolverSettings) -> Solution:
     best = climb.best
     if best.shortfall > 0:
         raise InfeasibleError(_missed_floors(best))
-    return Solution(
-        best.schedule, best.score, climb.residual <= settings.tolerance, climb.residual, climb.moves
-    )
+    return Solution(best.schedule, best.score, climb.residual <= settings.tolerance, climb.residual, climb.moves)
 
 
 def _missed_floors(best: Candidate) -> Iterator[Fault]:
     problem = best.problem
-    slack = problem.slack(best.schedule.prices[None], best.schedule.repeat_from).reshape(
-        -1, problem.floor_periods
-    )
+    slack = problem.slack(best.schedule.prices[None], best.schedule.repeat_from).reshape(-1, problem.floor_periods)
     floors = [(rule, floor) for rule, floor in zip(FLOORS, problem.rules.floors, strict=True) if floor]
     for (rule, floor), above in zip(floors, slack, strict=True):
         if above.min() < -1e-12:

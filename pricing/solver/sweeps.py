@@ -22,11 +22,11 @@ from pricing.chain.valuation import back_up
 from pricing.market import response
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
-from pricing.solver.problem import NOISE, OPEN_HORIZON, Candidate, Problem
+from pricing.solver.problem import NOISE, Candidate, Problem
+from pricing.solver.size import MAX_NUMBERS, OPEN_HORIZON
 
 POOL = 32
 MENU_SIZE = 256
-MAX_TABLE = 30_000_000
 GRID_POINTS = {1: 17, 2: 9, 3: 5}
 # The first sweeps would swing the path from all cheap to all dear, so it moves only part of the way.
 DAMPING = (0.3, 0.3, 0.3, 0.5, 0.5, 0.5)
@@ -67,9 +67,7 @@ def _sweep(chain: Chain, menu: Menu, points: Array, pool: Array) -> Controller:
         worth = takings[None] + (pool @ moved) @ menu.loading.T
         slot = worth.max(axis=1).argmax()
         choice = worth[slot].argmax()
-        alpha = back_up(chain, menu.p[choice][..., None], menu.takings[choice][:, None], pool[slot][:, None])[
-            :, 0
-        ]
+        alpha = back_up(chain, menu.p[choice][..., None], menu.takings[choice][:, None], pool[slot][:, None])[:, 0]
         return pool.at[t % POOL].set(alpha), Controller(choice, t + 1 + (slot - t - 1) % POOL, alpha)
 
     inputs = jnp.arange(steps), points, points @ menu.takings.T
@@ -88,10 +86,7 @@ def _follow(chain: Chain, menu: Menu, controller: Controller) -> tuple[Array, Ar
         n, point = state
         point = lax.cond(point < steps, lambda: point, lambda: best_point(n))
         choice = controller.choice[point]
-        return (forward(chain, menu.p[choice][..., None], n[:, None])[:, 0], controller.following[point]), (
-            choice,
-            n,
-        )
+        return (forward(chain, menu.p[choice][..., None], n[:, None])[:, 0], controller.following[point]), (choice, n)
 
     (end, _), (choices, points) = lax.scan(step, (chain.households.ravel(), jnp.array(0)), length=steps)
     return choices, points, lax.dynamic_slice_in_dim(controller.alpha, best_point(end), POOL)
@@ -112,8 +107,7 @@ def _one_backup(chain: Chain, menu: Menu, visits: Array, alpha: Array) -> tuple[
     def exact(now: tuple[Array, ...]) -> Array:
         choice, n, here, later = now
         return n @ (
-            back_up(chain, menu.p[choice][..., None], menu.takings[choice][:, None], later[:, None])[:, 0]
-            - here
+            back_up(chain, menu.p[choice][..., None], menu.takings[choice][:, None], later[:, None])[:, 0] - here
         )
 
     return choice, lax.map(exact, (choice, visits, alpha[:-1], alpha[1:]))
@@ -138,7 +132,7 @@ class Sweeper:
     def _joint_menu(self) -> tuple[np.ndarray, bool]:
         """The choices, and whether with gradients they cover every price well enough."""
         rules, count = self.problem.rules, len(self.problem.rules.movable)
-        room = max(min(MENU_SIZE, MAX_TABLE // self.problem.evaluator.chain.dest.size), 16)
+        room = max(min(MENU_SIZE, MAX_NUMBERS // self.problem.evaluator.chain.dest.size), 16)
         points = max(min(GRID_POINTS.get(count, 4), int(room ** (1 / count) + 1e-9)), 2)
         whole = np.prod([points if menu is None else len(menu) for menu in rules.menus], dtype=float) <= room
         axes = [
@@ -173,9 +167,7 @@ class Sweeper:
             controller = _sweep(self.chain, self.menu, points, pool)
             found, visited, pool = _follow(self.chain, self.menu, controller)
             points = points + share * (visited - points)
-            values.append(
-                float(controller.alpha[0] @ households.ravel()) / len(households) / self.problem.scale
-            )
+            values.append(float(controller.alpha[0] @ households.ravel()) / len(households) / self.problem.scale)
             if values[-1] == max(values):
                 choices = found
             if len(values) > len(DAMPING) + 2 and max(values[-2:]) < max(values[:-2]) + SETTLED:
@@ -206,4 +198,6 @@ def _low_rank(p: Any, rank: int) -> tuple[np.ndarray, np.ndarray]:
     for _ in range(2):
         sketch = np.linalg.qr(spread @ (spread.T @ sketch))[0]
     basis = np.column_stack([table[0], spread.T @ sketch[:, : rank - 1]])
-    return basis.reshape(*p.shape[1:], -1), np.column_stack([np.ones(len(table)), sketch[:, : rank - 1]])
+    return basis.astype(np.float32).reshape(*p.shape[1:], -1), np.column_stack(
+        [np.ones(len(table)), sketch[:, : rank - 1]]
+    )

@@ -203,9 +203,7 @@ def back_up_lanes(
     Each lane then repeats its last `held_cycle` steps; if that is 0, all go on as the guide does.
     """
     memory = len(lanes.prices) - len(lanes.calendar)
-    trellis = _Trellis(
-        chain, limits, guide, lanes.prices[memory:], lanes.calendar, memory, ages, counts, has_floors
-    )
+    trellis = _Trellis(chain, limits, guide, lanes.prices[memory:], lanes.calendar, memory, ages, counts, has_floors)
 
     def step(t: Array, state: tuple[Survivors, Array, Any]) -> tuple[Survivors, Array, Any]:
         survivors, weight, pointers = state

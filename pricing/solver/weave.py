@@ -5,6 +5,7 @@ import numpy as np
 from pricing.market.graph import Kind
 from pricing.market.schedule import Schedule, differs
 from pricing.solver.problem import NOISE, Candidate, Problem
+from pricing.solver.size import trellis_shape
 from pricing.solver.trellis import Guide, Limits, Pointers, back_up_lanes
 
 FLOOR_PENALTY = 1e4  # times the problem's scale, for falling short by the whole floor
@@ -23,14 +24,15 @@ def weave(best: Candidate, lanes: np.ndarray, width: int) -> Schedule | None:
 
     course, rows, _ = problem.evaluator.course(paths, schedule.repeat_from, problem.steps)
     limits = _limits(problem, paths, rows[problem.market.memory :])
+    ages, counts = trellis_shape(rules, problem.horizon)
     totals, pointers = back_up_lanes(
         problem.evaluator.device_chain,
         course,
         limits,
         _guide(best),
         problem.steps,
-        ages=min(rules.gap, problem.horizon),
-        counts=rules.max_changes + 1 if rules.max_changes * rules.gap < problem.horizon else 1,
+        ages=ages,
+        counts=counts,
         held_cycle=problem.market.season if is_held else 0,
         has_floors=bool(problem.floor_periods),
     )

@@ -69,9 +69,7 @@ class Context:
         """Search on from any rule-abiding schedule that beats the optimum."""
         values = self.covering(schedules).evaluator.values_of(schedules)[0]
         to_beat = self.optimum.score + 1e-9 * self.problem.scale
-        if better := [
-            s for s, value in zip(schedules, values, strict=True) if value > to_beat and not self.broken(s)
-        ]:
+        if better := [s for s, value in zip(schedules, values, strict=True) if value > to_beat and not self.broken(s)]:
             self.optimum = self.checked(solve(self.problem, self.config.solver, better, self.seed))
 
     def checked(self, solution: Solution) -> Solution:
@@ -86,9 +84,7 @@ class Context:
         return solution
 
     def under(self, rules: RulesConfig) -> "Context":
-        return replace(
-            self, config=self.config.model_copy(update={"rules": rules}), progress=lambda message: None
-        )
+        return replace(self, config=self.config.model_copy(update={"rules": rules}), progress=lambda message: None)
 
     def covering(self, schedules: Sequence[Schedule]) -> "Context":
         market = self.market.covering(schedules)
@@ -97,9 +93,7 @@ class Context:
     def broken(self, schedule: Schedule) -> list[str]:
         """The rules that a schedule breaks."""
         found = [
-            rule
-            for rule, broken in self.rules.breaks(schedule.prices[None], schedule.repeat_from).items()
-            if broken[0]
+            rule for rule, broken in self.rules.breaks(schedule.prices[None], schedule.repeat_from).items() if broken[0]
         ]
         if periods := self.problem.floor_periods:
             problem = self.covering([schedule]).problem

@@ -24,9 +24,7 @@ _RATE = Range("a yearly rate from 0.0001 to 1", 1e-4, 1, is_share=True)
 class Discounting(Section):
     discount: Annotated[Value, PlainValidator(partial(parse_estimate, _FACTOR)), ESTIMATE_SCHEMA] = None
     """What money next period is worth now, such as 0.99."""
-    discount_rate_per_year: Annotated[
-        Value, PlainValidator(partial(parse_estimate, _RATE)), ESTIMATE_SCHEMA
-    ] = None
+    discount_rate_per_year: Annotated[Value, PlainValidator(partial(parse_estimate, _RATE)), ESTIMATE_SCHEMA] = None
     """Or the yearly interest rate, such as 0.1."""
 
     def factor(self, periods_a_year: int) -> Value:
@@ -39,21 +37,16 @@ class Discounting(Section):
 
     def warnings(self) -> Iterator[Fault]:
         if self.discount is not None and self.discount < 0.5:
-            yield Fault(
-                ("discount",), "all but ignores the future; for an interest rate use discount_rate_per_year"
-            )
+            yield Fault(("discount",), "all but ignores the future; for an interest rate use discount_rate_per_year")
         if self.discount_rate_per_year is not None and self.discount_rate_per_year > 0.5:
-            yield Fault(
-                ("discount_rate_per_year",), "is a very high interest rate; for a factor use discount"
-            )
+            yield Fault(("discount_rate_per_year",), "is a very high interest rate; for a factor use discount")
 
 
 def cross_check(data: Any) -> Iterator[Fault]:
     given = [key for key in Discounting.model_fields if mapping_at(data).get(key) not in NULLS]
     if not given:
         yield Fault(
-            ("discount",),
-            "is missing; add `discount_rate_per_year: 0.1`, or a factor per period as `discount`",
+            ("discount",), "is missing; add `discount_rate_per_year: 0.1`, or a factor per period as `discount`"
         )
     elif len(given) > 1:
         yield Fault((given[1],), "is given as well as `discount`; keep one")

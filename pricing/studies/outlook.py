@@ -28,17 +28,13 @@ class Outlook:
         self.subscribers = totals.subscribers[:, 0]
         self.mrr = totals.recurring_revenue[:, 0] * index * self.model.periods_a_year / 12
         self.revenue, self.margin = totals.revenue[:, 0] * index, totals.margin[:, 0] * index
-        self.gain_so_far = np.cumsum(
-            (self.margin - self.margin[:, :1]) * context.discount ** periods[:, None], axis=0
-        )
+        self.gain_so_far = np.cumsum((self.margin - self.margin[:, :1]) * context.discount ** periods[:, None], axis=0)
         plan = (context.rules.plan or 0) + self.model.notice + self.model.periods_a_year
         self.shown = min(max(YEARS_SHOWN * self.model.periods_a_year, plan), len(periods))
 
     def at(self, name: str, months: int) -> dict[str, float]:
         cell = self.model.periods_in(months), self.names.index(name)
-        return {
-            measure: float(getattr(self, measure)[cell]) for measure in ("revenue", "margin", "subscribers")
-        }
+        return {measure: float(getattr(self, measure)[cell]) for measure in ("revenue", "margin", "subscribers")}
 
     def payback(self, name: str, gain: float) -> int | None:
         """The period from which a policy stays ahead of holding prices, in discounted margin so far."""
@@ -110,9 +106,5 @@ def first_move(market: Market, charged: Schedule) -> str:
     changes, model = charged.changes(market.today), market.model
     if not changes:
         return "no change"
-    first = [
-        f"{market.prices[c.price]} to {model.price(c.after)}"
-        for c in changes
-        if c.period == changes[0].period
-    ]
+    first = [f"{market.prices[c.price]} to {model.price(c.after)}" for c in changes if c.period == changes[0].period]
     return f"{', '.join(first)} in {model.when(changes[0].period)}"

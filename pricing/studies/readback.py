@@ -26,9 +26,7 @@ def _step(chain: Chain, p: np.ndarray, households: np.ndarray) -> np.ndarray:
 
 def households_ahead(market: Market, chain: Chain, periods: int) -> np.ndarray:
     """[period, state] at today's prices."""
-    course = Course(
-        np.tile(market.today[:, None], (market.memory + periods, 1, 1)), market.calendar(periods), 0
-    )
+    course = Course(np.tile(market.today[:, None], (market.memory + periods, 1, 1)), market.calendar(periods), 0)
     z, path = response.course_features(chain, course), [market.households]
     for t in range(periods):
         if t == 0 or (z[t] != z[t - 1]).any():
@@ -48,8 +46,7 @@ def long_run_elasticity(market: Market, chain: Chain, of: np.ndarray, counted: n
             )
     periods = LONG_RUN_YEARS * market.model.periods_a_year
     up, down = (
-        households_ahead(market, chain._replace(log_rate=chain.log_rate + nudge * slope), periods)[-1]
-        @ counted
+        households_ahead(market, chain._replace(log_rate=chain.log_rate + nudge * slope), periods)[-1] @ counted
         for nudge in (NUDGE, -NUDGE)
     )
     return float(np.log(up / down) / (2 * NUDGE)) if min(up, down) > 0 else None
@@ -68,13 +65,9 @@ class Readback(Result):
         plan_of = np.array([state.plan if state.bill else "" for state in market.graph.states])
         plans = [str(plan) for plan in dict.fromkeys(plan_of) if plan]
         self._stay = self._periods_left()
-        self._plans = [
-            self._describe(plan, plan_of == plan, len(plans) <= MOST_PLANS_NUDGED) for plan in plans
-        ]
+        self._plans = [self._describe(plan, plan_of == plan, len(plans) <= MOST_PLANS_NUDGED) for plan in plans]
         self._all = self._describe("all", chain.subscriber > 0, nudge=False)
-        self._all["long_run_elasticity"] = long_run_elasticity(
-            market, chain, market.today > 0, chain.subscriber
-        )
+        self._all["long_run_elasticity"] = long_run_elasticity(market, chain, market.today > 0, chain.subscriber)
 
     def _periods_left(self) -> np.ndarray:
         """For each state, the expected periods subscribed before the next lapse."""
@@ -91,9 +84,7 @@ class Readback(Result):
         leaving = (self._p * (1 - chain.subscriber[chain.dest])).sum(axis=0) @ (today * inside)
         joining = _step(chain, self._p, today * (1 - chain.subscriber)) * inside
         bills = {
-            state.bill.price
-            for state, is_in in zip(market.graph.states, inside, strict=True)
-            if is_in and state.bill
+            state.bill.price for state, is_in in zip(market.graph.states, inside, strict=True) if is_in and state.bill
         }
         own = np.array([price in bills for price in market.prices])
         return {
@@ -107,8 +98,7 @@ class Readback(Result):
             "signups": joining.sum(),
             "lifetime": joining @ self._stay / joining.sum() if joining.any() else None,
             **{
-                f"subscribers_year_{y}": n @ inside
-                for y, n in zip((1, 3, LONG_RUN_YEARS), self._path[1:], strict=True)
+                f"subscribers_year_{y}": n @ inside for y, n in zip((1, 3, LONG_RUN_YEARS), self._path[1:], strict=True)
             },
             "long_run_elasticity": long_run_elasticity(market, chain, own, inside) if nudge else None,
         }
@@ -136,19 +126,13 @@ class Readback(Result):
             (f"churn a {model.period}", "churn", "{:.2%}".format),
             (f"paying sign-ups a {model.period}", "signups", count),
             (f"a new subscriber stays ({model.period}s)", "lifetime", "{:.1f}".format),
-            *(
-                (f"subscribers after year {y}", f"subscribers_year_{y}", count)
-                for y in (1, 3, LONG_RUN_YEARS)
-            ),
+            *((f"subscribers after year {y}", f"subscribers_year_{y}", count) for y in (1, 3, LONG_RUN_YEARS)),
             ("long-run elasticity", "long_run_elasticity", "{:.2f}".format),
         ]
         yield Heading(
             f"At today's prices ({len(self.market.states):,} states, {self.market.households.sum():,.0f} households)"
         )
-        rows = [
-            [label, *("" if r[key] is None else written(r[key]) for r in records)]
-            for label, key, written in lines
-        ]
+        rows = [[label, *("" if r[key] is None else written(r[key]) for r in records)] for label, key, written in lines]
         yield Table(["", *(record["plan"] for record in records)], rows)
         yield (
             f"Long-run elasticity is the % change in subscribers after {LONG_RUN_YEARS} years for a 1% higher price. "

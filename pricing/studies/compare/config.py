@@ -41,18 +41,14 @@ def _policy_name(name: str) -> str:
     return name
 
 
-ScheduleOrFile = Annotated[
-    ScheduleSpec, BeforeValidator(_file_alone, json_schema_input_type=str | ScheduleSpec)
-]
+ScheduleOrFile = Annotated[ScheduleSpec, BeforeValidator(_file_alone, json_schema_input_type=str | ScheduleSpec)]
 Rises = Annotated[list[Yearly], BeforeValidator(_listed, json_schema_input_type=Yearly | list[Yearly])]
 
 
 class CompareConfig(Section):
     yearly_rise: Rises = Field(default_factory=lambda: [0.05], max_length=20)
     """One policy for each of these rises a year."""
-    schedules: dict[Annotated[str, AfterValidator(_policy_name)], ScheduleOrFile] = Field(
-        default_factory=dict
-    )
+    schedules: dict[Annotated[str, AfterValidator(_policy_name)], ScheduleOrFile] = Field(default_factory=dict)
     """Your own schedules, by name."""
     rule_costs: bool = True
     """Solve again without each rule."""

@@ -11,8 +11,8 @@ import numpy as np
 
 from pricing.errors import Fault, InputError, Location, unknown
 from pricing.inputs.document import Document
-from pricing.inputs.schema import validate
 from pricing.inputs.numbers import MAX_PERIODS, PRICE
+from pricing.inputs.schema import validate
 from pricing.inputs.tables import Row, TextTable, decimal_mark, parse_amount, read_table
 from pricing.inputs.text import read_text
 from pricing.market.model import Market
@@ -31,9 +31,7 @@ def read_schedule(market: Market, spec: ScheduleSpec, folder: Path, at: Location
         prices, repeat_from = _from_file(market, folder / spec.file)
     repeat_from = next(row for row in (spec.repeat_from, repeat_from, len(prices) - 1) if row is not None)
     if not 0 <= repeat_from < len(prices):
-        raise InputError(
-            [Fault((*at, REPEAT), f"is past the schedule's last period, {len(prices) - 1}; lower it")]
-        )
+        raise InputError([Fault((*at, REPEAT), f"is past the schedule's last period, {len(prices) - 1}; lower it")])
     schedule = Schedule(prices, repeat_from)
     try:
         market.announced(schedule)
@@ -72,20 +70,14 @@ def _period(market: Market, written: str) -> int:
             raise ValueError("should be a period number from 0, or a date written as 2027-03") from None
         period = market.model.period_of(date)
     if not 0 <= period < MAX_PERIODS:
-        raise ValueError(
-            f"is period {period}; a schedule runs from period 0 for at most {MAX_PERIODS} periods"
-        )
+        raise ValueError(f"is period {period}; a schedule runs from period 0 for at most {MAX_PERIODS} periods")
     return period
 
 
 def _from_changes(market: Market, changes: dict[str, dict[str, float]], at: Location) -> np.ndarray:
     faults, by_period = [], {}
     for when, prices in changes.items():
-        faults += [
-            Fault((*at, when, n), unknown("price", n, market.prices))
-            for n in prices
-            if n not in market.prices
-        ]
+        faults += [Fault((*at, when, n), unknown("price", n, market.prices)) for n in prices if n not in market.prices]
         try:
             if (period := _period(market, when)) in by_period:
                 raise ValueError(f"is period {period} again; merge the two")
@@ -105,10 +97,7 @@ def _json_table(path: Path) -> TextTable:
     try:
         written = json.loads(read_text(path))
         names = list(written["rows"][0]["prices"])
-        rows = [
-            [row["period"], written[REPEAT], *(row["prices"].get(n, "") for n in names)]
-            for row in written["rows"]
-        ]
+        rows = [[row["period"], written[REPEAT], *(row["prices"].get(n, "") for n in names)] for row in written["rows"]]
     except (ValueError, LookupError, TypeError, AttributeError):
         raise InputError(f"{path}: is not a schedule as `export` writes it") from None
     cells = [Row(index + 1, list(map(str, row))) for index, row in enumerate(rows)]
@@ -116,9 +105,7 @@ def _json_table(path: Path) -> TextTable:
 
 
 def _from_file(market: Market, path: Path) -> tuple[np.ndarray, int | None]:
-    table = (
-        _json_table(path) if path.suffix.lower() == ".json" else read_table(path, ["period", *market.prices])
-    )
+    table = _json_table(path) if path.suffix.lower() == ".json" else read_table(path, ["period", *market.prices])
     dating = next((name for name in ("period", DATE, "date", "month") if table.columns_named(name)), "period")
     columns = {name: table.columns_named(name) for name in (dating, *market.prices)}
     if faults := list(_header_faults(table, columns, path)):
@@ -133,16 +120,12 @@ def _from_file(market: Market, path: Path) -> tuple[np.ndarray, int | None]:
         for name, (column,) in columns.items():
             try:
                 cell = cells[column]
-                numbers.append(
-                    _period(market, cell) if name == dating else PRICE(parse_amount(cell, decimal))
-                )
+                numbers.append(_period(market, cell) if name == dating else PRICE(parse_amount(cell, decimal)))
             except ValueError as error:
                 faults.append(Fault((name,), str(error), f"{path}:{line}", cell or None))
                 numbers.append(-1)
         if any(cells[len(table.header.cells) :]):
-            faults.append(
-                Fault((), "has more cells than the header; quote any decimal commas", f"{path}:{line}")
-            )
+            faults.append(Fault((), "has more cells than the header; quote any decimal commas", f"{path}:{line}"))
         if numbers[0] in rows:
             faults.append(Fault((), f"period {numbers[0]} is given twice; remove one row", f"{path}:{line}"))
         elif numbers[0] >= 0:
@@ -150,9 +133,7 @@ def _from_file(market: Market, path: Path) -> tuple[np.ndarray, int | None]:
     periods = sorted(rows)
     for before, period in zip([-1, *periods], periods, strict=False):
         if period > before + 1 and len(rows) == len(table.rows):
-            message = (
-                f"period {before + 1} is missing before period {period}; give a row for every period from 0"
-            )
+            message = f"period {before + 1} is missing before period {period}; give a row for every period from 0"
             faults.append(Fault((), message, f"{path}:{rows[period][0]}"))
     if faults:
         raise InputError(faults)
@@ -164,9 +145,7 @@ def _header_faults(table: TextTable, columns: dict[str, list[int]], path: Path) 
     for name, found in columns.items():
         if not found:
             yield Fault(
-                (),
-                f"has no column '{name}', only {', '.join(filter(None, table.header.cells))}; add it",
-                source,
+                (), f"has no column '{name}', only {', '.join(filter(None, table.header.cells))}; add it", source
             )
         elif len(found) > 1:
             yield Fault((), f"has the column '{name}' twice; remove one", source)
@@ -182,9 +161,7 @@ def _repeat_from(market: Market, table: TextTable, path: Path) -> int | None:
                 try:
                     return _period(market, cells[column])
                 except ValueError as error:
-                    raise InputError(
-                        [Fault((REPEAT,), str(error), f"{path}:{line}", cells[column])]
-                    ) from None
+                    raise InputError([Fault((REPEAT,), str(error), f"{path}:{line}", cells[column])]) from None
     with suppress(OSError, ValueError, LookupError, TypeError):
         run = json.loads(path.with_name("summary.json").read_bytes())["optimize"]
         if path.name == "schedule.csv" and run["rows"] == len(table.rows):

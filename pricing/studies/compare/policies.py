@@ -28,9 +28,7 @@ def best_single_change(context: Context) -> Schedule:
     """The optimum when each price may change once. If that cannot meet the floors, it ignores them."""
     plan = context.config.rules.plan_periods or context.problem.horizon + context.market.model.notice
     once = {"max_changes": min(context.rules.max_changes, 1), "plan_periods": plan}
-    rules = context.config.rules.model_copy(
-        update=once | {"floor_periods": context.problem.floor_periods or None}
-    )
+    rules = context.config.rules.model_copy(update=once | {"floor_periods": context.problem.floor_periods or None})
     try:
         return context.under(rules).optimum.schedule
     except InfeasibleError:
@@ -41,9 +39,7 @@ def yearly_rise(context: Context, rise: float) -> Schedule:
     """Compounded yearly from the first date on which all prices may change; on the menu while it reaches."""
     rules, model = context.rules, context.market.model
     periods = np.arange(rules.plan or YEARS_OF_RISES * model.periods_a_year)
-    ready = rules.open(len(periods)) & (
-        periods + rules.since[rules.movable].min(initial=rules.gap) >= rules.gap
-    )
+    ready = rules.open(len(periods)) & (periods + rules.since[rules.movable].min(initial=rules.gap) >= rules.gap)
     rises = np.maximum((periods - ready.argmax()) // model.periods_a_year + 1, 0)
     prices = np.tile(rules.previous, (len(periods), 1))
     for k in rules.movable:

@@ -55,9 +55,7 @@ def _grandfathered(context: Context, reach: int | str) -> dict[str, Any]:
     market, best = context.market, context.optimum.score
     if reach != getattr(market.model, "rises_reach_subscribers", None):
         model = market.model.model_copy(update={"rises_reach_subscribers": reach})
-        context = replace(
-            context, market=Market(model, market.document, market.menus), progress=lambda _: None
-        )
+        context = replace(context, market=Market(model, market.document, market.menus), progress=lambda _: None)
     how = {0: "at once", "never": "never"}.get(reach, f"after {reach} periods")
     name, found = f"optimum if rises reach subscribers {how}", context.optimum
     return _row(context, Outlook(context, {name: found.schedule}), name, found.schedule, found.score, best)
@@ -70,16 +68,12 @@ class CompareResult(Result):
         self._market = market = context.market
         context.optimum  # noqa: B018  (solved first, so that nothing below seeds it)
         context.progress("Finding the benchmark policies")
-        others = benchmarks(context, config.yearly_rise) | {
-            name: market.announced(s) for name, s in own.items()
-        }
+        others = benchmarks(context, config.yearly_rise) | {name: market.announced(s) for name, s in own.items()}
         context.challenge(list(others.values()))
         context.policies |= others
         self._named = {OPTIMUM: context.optimum.schedule, HOLD: context.hold, **others}
         values = [context.optimum.score, context.hold_value]
-        values += (
-            context.covering(list(others.values())).evaluator.values_of(list(others.values()))[0].tolist()
-        )
+        values += context.covering(list(others.values())).evaluator.values_of(list(others.values()))[0].tolist()
         self._outlook = Outlook(context, self._named)
         rows = [
             _row(context, self._outlook, *policy, value, values[0])
@@ -91,8 +85,7 @@ class CompareResult(Result):
         )
         context.progress("Lifting each rule in turn")
         lifted = in_parallel(
-            lambda rule: _rule_cost(context, rule),
-            context.config.rules.liftable() if config.rule_costs else [],
+            lambda rule: _rule_cost(context, rule), context.config.rules.liftable() if config.rule_costs else []
         )
         self._rule_costs = Table.of(
             sorted(lifted, key=lambda row: -row["cost"]), ["rule", "cost", "value_without", "first_move"]
@@ -144,9 +137,7 @@ class CompareResult(Result):
                 model.money(row["gain"], signed=True),
                 model.money(row["revenue_36m"]),
                 f"{row['subscribers_36m']:,.0f}",
-                "-"
-                if (period := row["payback_period"]) is None
-                else model.label(period) or f"period {period}",
+                "-" if (period := row["payback_period"]) is None else model.label(period) or f"period {period}",
                 row["rules_broken"],
             ]
             for row in self._policies.records()

@@ -21,9 +21,7 @@ def bounds_reached(context: Context) -> Iterator[tuple[str, str, float]]:
         for side, bound, outward in (("max", rules.upper[k], 1), ("min", rules.lower[k], -1)):
             there = ~differs(schedule.prices[:, k], bound)
             # A price that only waits at today's level for its first rise does not rest on that level.
-            waiting = (
-                not differs(bound, rules.previous[k]) and not there[-1] and (np.diff(there * 1) <= 0).all()
-            )
+            waiting = not differs(bound, rules.previous[k]) and not there[-1] and (np.diff(there * 1) <= 0).all()
             if outward * slope[there, k].sum() > 0 and not waiting:
                 yield context.market.prices[k], side, float(bound)
 
@@ -36,9 +34,7 @@ def longer_plan(context: Context) -> tuple[int, Schedule] | None:
     context.progress("Checking the first move against a longer plan")
     periods = min(rules.plan_periods + max(rules.plan_periods // 2, market.model.periods_a_year), MAX_PERIODS)
     longer = context.under(
-        rules.model_copy(
-            update={"plan_periods": periods, "floor_periods": context.problem.floor_periods or None}
-        )
+        rules.model_copy(update={"plan_periods": periods, "floor_periods": context.problem.floor_periods or None})
     )
     if longer.rules.plan == context.rules.plan:
         return None
@@ -47,9 +43,7 @@ def longer_plan(context: Context) -> tuple[int, Schedule] | None:
     if not ours or not theirs:
         return (periods, found) if ours or theirs else None
     date = ours[0].period
-    same_prices = np.allclose(
-        found.prices[date], context.optimum.schedule.prices[date], rtol=SAME_MOVE, atol=0
-    )
+    same_prices = np.allclose(found.prices[date], context.optimum.schedule.prices[date], rtol=SAME_MOVE, atol=0)
     return None if theirs[0].period == date and same_prices else (periods, found)
 
 

@@ -55,18 +55,10 @@ def decide(context: Context, households: Numbers, prices: Numbers | None) -> Dec
         raise InputError("prices must be above zero")
     for name, points in market.graph.locked_at.items():
         if previous[market.prices.index(name)] not in points:
-            raise InputError(
-                f"{name}: where subscribers keep their price, the price in force must be on its menu"
-            )
-    solution = solve_from(
-        context, _vector(households, market.states, 0 * market.households, "state"), previous
-    )
+            raise InputError(f"{name}: where subscribers keep their price, the price in force must be on its menu")
+    solution = solve_from(context, _vector(households, market.states, 0 * market.households, "state"), previous)
     charged = solution.schedule.delayed(market.model.notice, previous).shortest()
     first = dict(zip(market.prices, solution.schedule.prices[0].tolist(), strict=True))
     return Decision(
-        solution.score,
-        first,
-        schedule_table(market, charged).frame(),
-        charged.repeat_from,
-        solution.converged,
+        solution.score, first, schedule_table(market, charged).frame(), charged.repeat_from, solution.converged
     )

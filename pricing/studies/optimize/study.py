@@ -113,16 +113,11 @@ class OptimizeResult(Result):
             ours, held = self._outlook.at("optimum", months), self._outlook.at("hold", months)
             row = [f"{months} months"]
             for measure, written in (("revenue", model.money), ("subscribers", "{:,.0f}".format)):
-                row += [
-                    written(ours[measure]),
-                    f"{ours[measure] / held[measure] - 1:+.1%}" if held[measure] else "",
-                ]
+                row += [written(ours[measure]), f"{ours[measure] / held[measure] - 1:+.1%}" if held[measure] else ""]
             rows.append(row)
         terms = f"{self._market.figures} " if self._market.figures else ""
         yield Heading("What the schedule does, against holding today's prices")
-        yield Table(
-            ["after", f"{terms}revenue a {model.period}", "vs holding", "subscribers", "vs holding"], rows
-        )
+        yield Table(["after", f"{terms}revenue a {model.period}", "vs holding", "subscribers", "vs holding"], rows)
 
     def _later(self, later: list[dict[str, Any]]) -> Iterator[Block]:
         if later:
@@ -136,9 +131,7 @@ class OptimizeResult(Result):
     def _gain(self) -> str:
         model = self._market.model
         share = f" ({self.gain / abs(self.hold_value):+.2%})" if self.hold_value else ""
-        text = (
-            f"Gain over holding today's prices: {model.money(self.gain, signed=True)}{share} in present value"
-        )
+        text = f"Gain over holding today's prices: {model.money(self.gain, signed=True)}{share} in present value"
         if (payback := self._outlook.payback("optimum", self.gain)) is None:
             return text
         early = self._outlook.gain_so_far[5 * model.periods_a_year - 1, 1]

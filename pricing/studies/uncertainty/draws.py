@@ -16,7 +16,7 @@ from pricing.market.schedule import Schedule
 from pricing.studies.context import Context
 
 SLOPES_AT_ONCE = 6_000_000  # bounds memory, however many draws there are
-STATES_AT_ONCE = 1200  # keeps a kernel's arrays in the processor's cache
+STATES_AT_ONCE = 12_000  # enough for long vectors, few enough to stay in cache
 
 
 def dotted(at: Location) -> str:
@@ -33,9 +33,7 @@ class Numbers:
             map_estimates(section, lambda at, estimate: self.stated.setdefault(dotted(at), estimate))
         unmatched = [pattern for pattern in scale if not self.matches(pattern)]
         if unmatched:
-            raise InputError(
-                Fault(("uncertainty", "scale", p), unknown("number", p, self.stated)) for p in unmatched
-            )
+            raise InputError(Fault(("uncertainty", "scale", p), unknown("number", p, self.stated)) for p in unmatched)
 
     def matches(self, pattern: str) -> bool:
         return any(fnmatchcase(name, pattern) for name in self.stated)
@@ -77,17 +75,13 @@ class Draws:
         self.values = {name: drawn(name, x) for name, x in numbers.stated.items() if x.spread}
         self.scales = {pattern: drawn(f"scale {pattern}", x) for pattern, x in numbers.scale.items()}
         lengths = {
-            len(x.spread["draws"])
-            for x in (*numbers.stated.values(), *numbers.scale.values())
-            if "draws" in x.spread
+            len(x.spread["draws"]) for x in (*numbers.stated.values(), *numbers.scale.values()) if "draws" in x.spread
         }
         if len(lengths) > 1:
             raise InputError(f"listed draws are taken together, so need one length; found {sorted(lengths)}")
 
     def chain(self, which: np.ndarray) -> Chain:
-        values, scales = (
-            {name: x[which] for name, x in drawn.items()} for drawn in (self.values, self.scales)
-        )
+        values, scales = ({name: x[which] for name, x in drawn.items()} for drawn in (self.values, self.scales))
         return self.numbers.chain(values, scales, len(which))
 
     def _batches(self, size: int) -> Iterator[np.ndarray]:

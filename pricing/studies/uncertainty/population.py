@@ -18,9 +18,7 @@ from pricing.studies.context import Context
 from pricing.studies.optimize.policy import solve_from
 from pricing.studies.uncertainty.config import PopulationConfig
 
-TAIL_WEIGHT = (
-    0.1  # beyond this discount a run is valued at its expectation, which leaves out 1% of the variance
-)
+TAIL_WEIGHT = 0.1  # beyond this discount a run is valued at its expectation, which leaves out 1% of the variance
 MAX_PERIODS = 1200
 SOLVED_POPULATIONS = 8
 STREAM = 2
@@ -56,9 +54,7 @@ class Library:
     def choose(self, households: np.ndarray, plans: np.ndarray) -> np.ndarray:
         """For `households` [runs, states] now following `plans`."""
         options = np.flatnonzero(np.isin(self.past, self.past[plans]))
-        worth = np.where(
-            self.past[options] == self.past[plans][:, None], households @ self.alpha[options].T, -np.inf
-        )
+        worth = np.where(self.past[options] == self.past[plans][:, None], households @ self.alpha[options].T, -np.inf)
         kept = (households * self.alpha[plans]).sum(axis=1)
         return np.where(worth.max(axis=1) > kept + 1e-12 * np.abs(kept), options[worth.argmax(axis=1)], plans)
 
@@ -66,9 +62,7 @@ class Library:
 @dataclass(frozen=True)
 class Runs:
     values: np.ndarray
-    switching_gains: (
-        np.ndarray
-    )  # their mean is the gain over the first plan, with far less noise than values have
+    switching_gains: np.ndarray  # their mean is the gain over the first plan, with far less noise than values have
     visited: np.ndarray  # [periods, states] of one run after another
 
 
@@ -108,9 +102,7 @@ def feedback_library(context: Context, visited: np.ndarray) -> Library:
         distinct = np.unique(visited, axis=0)
         spread = distinct[np.unique(np.linspace(0, len(distinct) - 1, SOLVED_POPULATIONS).astype(int))]
         return Library(context, [best, *(solve_from(context, n.astype(float)).schedule for n in spread)])
-    edited = (
-        problem.admit(Schedule(prices, best.repeat_from)) for prices in edits(context.rules, best.prices)
-    )
+    edited = (problem.admit(Schedule(prices, best.repeat_from)) for prices in edits(context.rules, best.prices))
     return Library(context, [best, *(found.schedule for found in edited if found and found.shortfall == 0)])
 
 

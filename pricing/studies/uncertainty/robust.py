@@ -4,8 +4,9 @@ import numpy as np
 
 from pricing.errors import Fault, InputError
 from pricing.market.schedule import Schedule
-from pricing.solver.problem import MAX_HISTORY, Objective, Problem
+from pricing.solver.problem import Objective, Problem
 from pricing.solver.search import improve
+from pricing.solver.size import MAX_NUMBERS, numbers_needed
 from pricing.studies.context import Context
 from pricing.studies.uncertainty.config import RobustConfig
 from pricing.studies.uncertainty.draws import Draws, Numbers
@@ -14,7 +15,7 @@ STREAM = 1  # policies are scored on stream 0
 
 
 def robust_schedule(context: Context, numbers: Numbers, config: RobustConfig) -> Schedule:
-    most = MAX_HISTORY // (context.evaluator.chain.dest.size * context.problem.steps)
+    most = MAX_NUMBERS // numbers_needed(context.rules, context.problem.horizon)
     if config.draws > most:
         message = f"{config.draws} draws of this model do not fit in memory; use at most {most}"
         raise InputError([Fault(("uncertainty", "robust", "draws"), message)])

@@ -56,9 +56,7 @@ def sensitivities(context: Context, numbers: Numbers) -> Table:
             number = groups[name] if is_group else stated[name]
             label = GROUPS.get(name, f"scale {name}") if is_group else name
             doubt, has_range = _doubt(number), bool(getattr(number, "spread", False))
-            rows.append(
-                [label, float(number), doubt, has_range, abs(slope - held) * doubt, slope - held, slope]
-            )
+            rows.append([label, float(number), doubt, has_range, abs(slope - held) * doubt, slope - held, slope])
     return Table(COLUMNS, sorted(rows, key=lambda row: -row[COLUMNS.index("swing")]))
 
 
@@ -66,9 +64,7 @@ def _chain_rule(chain: Chain, gradient: dict[str, np.ndarray]) -> list[float]:
     draws, total = len(chain.households), np.zeros(len(chain.households))
     for name, slope in gradient.items():
         moves = len(slope) if name in ("log_rate", "slope") else 1
-        total += np.einsum(
-            "mdx,mx->d", getattr(chain, name).imag.reshape(moves, draws, -1), slope.reshape(moves, -1)
-        )
+        total += np.einsum("mdx,mx->d", getattr(chain, name).imag.reshape(moves, draws, -1), slope.reshape(moves, -1))
     return (total / STEP).tolist()
 
 

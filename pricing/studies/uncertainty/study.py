@@ -37,9 +37,7 @@ def _risk_table(names: list[str], values: np.ndarray, tail: float) -> Table:
     columns["gain_worst_tail"] = Objective(tail, held)(values)
     columns["chance_of_loss"] = (gains < -1e-9 * np.abs(held)[:, None]).mean(axis=0)
     columns["regret_mean"], columns["regret_max"] = regrets.mean(axis=0), regrets.max(axis=0)
-    return Table.of(
-        [{"policy": name, **{key: x[i] for key, x in columns.items()}} for i, name in enumerate(names)]
-    )
+    return Table.of([{"policy": name, **{key: x[i] for key, x in columns.items()}} for i, name in enumerate(names)])
 
 
 class UncertaintyResult(Result):
@@ -67,9 +65,7 @@ class UncertaintyResult(Result):
         self._sensitivities = sensitivities(context, numbers)
         self.break_even: BreakEven | None = break_even(context)
         context.progress("Simulating households")
-        self.population: Population | None = config.population and finite_population(
-            context, config.population
-        )
+        self.population: Population | None = config.population and finite_population(context, config.population)
 
     @property
     def policies(self) -> "pd.DataFrame":
@@ -114,9 +110,7 @@ class UncertaintyResult(Result):
             "sensitivities.csv": self._sensitivities,
             "draws.csv": self._draws_table(),
         }
-        return files | (
-            {"robust_changes.csv": changes_table(self._market, self._robust)} if self._robust else {}
-        )
+        return files | ({"robust_changes.csv": changes_table(self._market, self._robust)} if self._robust else {})
 
     def story(self) -> Iterator[Block]:
         def money(amount: float) -> str:
@@ -136,13 +130,10 @@ class UncertaintyResult(Result):
             if r["policy"] != HOLD
         ]
         yield Table(
-            ["policy", "mean", "90% interval", f"worst {self._tail:.0%}", "chance of loss", "mean regret"],
-            rows,
+            ["policy", "mean", "90% interval", f"worst {self._tail:.0%}", "chance of loss", "mean regret"], rows
         )
         if not self._is_uncertain:
-            yield Note(
-                "No number has a range, so all draws are the same. Write one as {low: 0.5, high: 1.5}."
-            )
+            yield Note("No number has a range, so all draws are the same. Write one as {low: 0.5, high: 1.5}.")
         if self._robust:
             yield f"The robust schedule opens with {first_move(self._market, self._robust)}; see robust_changes.csv."
         yield Heading("Numbers most worth measuring")

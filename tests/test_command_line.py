@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import pricing
+from pricing.outputs import write_files
+from tests.conftest import ROOT
+
+
+def command(*arguments, cwd):
+    return subprocess.run([sys.executable, "-m", "pricing", *arguments], cwd=cwd, capture_output=True, text=True)
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_a_new_users_first_minutes(tmp_path):
+    assert command("init", "mine", cwd=tmp_path).returncode == 0
+    assert command("init", "mine", cwd=tmp_path).returncode == 2
+    checked = command("check", "mine/config.yaml", cwd=tmp_path).stdout
+    assert "long-run elasticity" in checked
+    assert "Assumed" in checked
+
+    ran = command("run", "mine/config.yaml", "--out", "out", "--set", "model.plans.monthly.churn=5%", cwd=tmp_path)
+    assert ran.returncode == 0, ran.stderr
+    assert "Optimising" in ran.stderr
+    for expected in ("Next change: 2027-03 (period 0)", "$9.99", "36 months", "Gain over holding", "Bellman residual"):
+        assert expected in ran.stdout
+    first = contents(tmp_path / "out")
+    assert first["schedule.csv"].startswith(b"period,monthly\n0,")
+    assert json.loads(first["summary.json"])["run"]["versions"].keys() >= {"jax", "subscription-pricing"}
+
+    (tmp_path / "mine/model.yaml").unlink()
+    assert command("run", "out/resolved/config.yaml", "--out", "again", cwd=tmp_path).returncode == 0
+    assert contents(tmp_path / "again") == first
+
+    for mistake in (["--set", "discount_rate_per_year=10"], ["--set", "nonsense"], ["--set", "seed.x=1"]):
+        refused = command("run", "again/resolved/config.yaml", "--out", "out", *mistake, cwd=tmp_path)
+        assert (refused.returncode, "Traceback" in refused.stderr, bool(refused.stderr)) == (2, False, True)
+    assert contents(tmp_path / "out") == first
+
+
+def test_checking_a_config_loads_neither_jax_nor_pandas():
+    code = "import sys, pricing, pricing.cli; repr(pricing.check('configs/saas.yaml')); print({'jax', 'pandas'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(("kind", "folder"), [("config", "configs"), ("model", "models")])
+def test_the_json_schema_accepts_the_examples_and_catches_a_typo(kind, folder):
+    validator = jsonschema.Draft202012Validator(json.loads(command("schema", kind, cwd=ROOT).stdout))
+    for path in (ROOT / folder).rglob("*.yaml"):
+        data = json.loads(json.dumps(yaml.safe_load(path.read_text()), default=str))
+        validator.validate(data)
+        assert not validator.is_valid(data | {"typo": 1})
+
+
+def test_a_run_replaces_the_last_runs_files_and_no_others(tmp_path):
+    pricing.export_schedule(ROOT / "configs/starter.yaml", tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    pricing.run(ROOT / "configs/starter.yaml", tmp_path)
+    files = {name for name, content in contents(tmp_path).items() if content}
+    assert files == {"notes.txt", *json.loads((tmp_path / "summary.json").read_text())["run"]["files"]}
+    assert not (tmp_path / "export").exists()
+
+
+@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+@pytest.mark.parametrize(("method", "call"), [("write_bytes", 2), *(("replace", call) for call in range(1, 6))])
+def test_a_failure_while_writing_leaves_the_folder_as_it_was(tmp_path, monkeypatch, failure, method, call):
+    write_files(tmp_path, {"a.csv": b"old", "summary.json": b"{}"})
+    before, original, calls = contents(tmp_path), getattr(Path, method), []
+
+    def failing(*arguments):
+        calls.append(arguments)
+        if len(calls) == call:
+            raise failure
+        return original(*arguments)
+
+    monkeypatch.setattr(Path, method, failing)
+    with pytest.raises((pricing.InputError, KeyboardInterrupt)):
+        write_files(tmp_path, {"a.csv": b"new", "deeper/b.csv": b"new", "summary.json": b"new"})
+    assert contents(tmp_path) == before
+
+
+def test_an_input_is_never_overwritten(write, tmp_path):
+    mine = write("schedule.csv", "period,monthly\n0,9.99\n")
+    with pytest.raises(pricing.InputError, match="is an input of this run"):
+        write_files(tmp_path, {"schedule.csv": b"new"}, [mine])
+    assert mine.read_text().endswith("9.99\n")
+
+
+def test_a_damaged_kernel_on_disk_costs_only_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("PRICING_CACHE_DIR", str(tmp_path))
+    code = [sys.executable, "-c", "import pricing; print(pricing.value('configs/starter.yaml', {'monthly': [11]}))"]
+    first = subprocess.check_output(code, cwd=ROOT)
+    (saved,) = tmp_path.iterdir()
+    assert subprocess.check_output(code, cwd=ROOT) == first
+    saved.write_bytes(saved.read_bytes()[:1000])
+    assert subprocess.check_output(code, cwd=ROOT) == first

@@ -1,0 +1,59 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pricing
+from pricing.inputs.tables import decimal_mark, parse_amount
+from tests.markets import config, two_plans
+
+CLEAN = "period,low,high\n0,10,1200.5\n1,10.99,1250\n2,9.5,1250\n"
+
+
+def read(path):
+    run = config(two_plans(0) | {"start": "2027-03"}, {"low": {"min": 5, "max": 15}})
+    return pricing.load(run | {"compare": {"schedules": {"mine": str(path)}}}).schedules["mine"].prices.tolist()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        "Price plan;;\n\nPeriod;LOW ;High\n0;10,00 €;1.200,50 €\n\n1;10,99 €;1.250,00 €\n2;9,5;1250\n;;\n".encode(
+            "cp1252"
+        ),
+        'high,notes,low,period\n"$1,250",,$9.50,2\n"$1,200.50",first,$10,0\n1250,,10.99,1\n',
+        "month,low,high\n2027-03,10,1200.5\n2027-04-01,10.99,1250\n2027-05,9.5,1250",
+    ],
+)
+def test_files_as_people_save_them_read_the_same(write, content):
+    assert read(write("plan.csv", content)) == [[10, 1200.5], [10.99, 1250], [9.5, 1250]]
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("period,low\n0,10\n", "plan.csv:1: has no column 'high'"),
+        (CLEAN.replace("10.99", ""), "plan.csv:3: low: is empty"),
+        (CLEAN.replace("\n2,", "\n3,"), "plan.csv:4: period 2 is missing"),
+        (CLEAN.replace("\n2,", "\n1,"), "plan.csv:4: period 1 is given twice"),
+        (CLEAN.replace("9.5", "-9.5"), "plan.csv:4: low = -9.5: should be a price above zero"),
+        (CLEAN.replace("9.5", "nan"), "plan.csv:4: low = nan: is not a number"),
+        (CLEAN.replace("9.5", "9,5"), "plan.csv:4: has more cells than the header"),
+        ("period;low;high\n0;10;1,250\n", "plan.csv:2: high = 1,250: could be thousands or decimals"),
+        ("date,low,high\n01/03/2027,10,12\n", "plan.csv:2: date = 01/03/2027: should be a period number"),
+        ("period,low,high\n", "no rows"),
+        ("a,b\n1,2\n", "no header row"),
+    ],
+)
+def test_a_bad_file_is_refused_by_row(write, content, expected):
+    with pytest.raises(pricing.InputError) as caught:
+        read(write("plan.csv", content))
+    assert expected in str(caught.value)
+
+
+@given(st.integers(1, 10**10), st.sampled_from([(",", "."), (".", ","), (" ", ","), ("'", "."), ("", ".")]))
+def test_amounts_with_cents_survive_any_grouping(cents, marks):
+    written = f"{cents // 100:_}".replace("_", marks[0]) + f"{marks[1]}{cents % 100:02}"
+    assert parse_amount(written, decimal_mark([written], points_are_decimal=False)) == cents / 100
