@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -69,8 +70,8 @@ def free(folder):
         for name, path, known in problems("free", folder):
             arrays, section = peers.load(path)
             peers.lbfgsb(arrays, section["prices"], 1)
-            one, one_value = timed(lambda: peers.lbfgsb(arrays, section["prices"], 1), REPEATS)  # noqa: B023
-            eight, eight_value = timed(lambda: peers.lbfgsb(arrays, section["prices"], 8))  # noqa: B023
+            one, one_value = timed(partial(peers.lbfgsb, arrays, section["prices"], 1), REPEATS)
+            eight, eight_value = timed(partial(peers.lbfgsb, arrays, section["prices"], 8))
             seconds, reached, value = warm_solve(path, one_value)
             yield [name, len(arrays.households), against(value, known), against(value, eight_value),
                    f"{one:.2f}", f"{reached:.2f}", f"{one / reached:.1f}x",
@@ -87,14 +88,15 @@ def ruled(folder):
             runs = {}
             for method in ("differential_evolution", "dual_annealing"):
                 peers.global_search(arrays, section, method, evaluations=100)
-                runs[method] = timed(lambda: peers.global_search(arrays, section, method))  # noqa: B023
+                runs[method] = timed(partial(peers.global_search, arrays, section, method))
             top = max(value for _, value in runs.values())
             method = min((m for m in runs if runs[m][1] > top * (1 - 1e-9)), key=lambda m: runs[m][0])
             seconds, _, value = warm_solve(path)
             pricing.run(path, folder / "out")
-            whole, _ = timed(lambda: pricing.run(path, folder / "out"), REPEATS)  # noqa: B023
+            whole, _ = timed(partial(pricing.run, path, folder / "out"), REPEATS)
+            theirs = runs[method][0]
             yield [name, len(arrays.households), against(value, known), against(value, top), method,
-                   f"{runs[method][0]:.2f}", f"{seconds:.3f}", f"{runs[method][0] / seconds:.1f}x", f"{whole:.2f}"]  # fmt: skip
+                   f"{theirs:.2f}", f"{seconds:.3f}", f"{theirs / seconds:.1f}x", f"{whole:.2f}"]  # fmt: skip
 
     header = ["problem", "states", "vs best known", "vs peer", "better peer", "peer (s)", "we (s)", "ratio"]
     print_table("Ruled problems, against global search", [*header, "all of pricing.run (s)"], rows())
@@ -107,7 +109,7 @@ def processes(folder):
             commands = [(peers.__file__, path), ("-m", "pricing", "run", path, "--out", folder / "out")]
             seconds = np.array(
                 [
-                    [timed(lambda: process(sys.executable, *c, **caches))[0] for c in commands]
+                    [timed(partial(process, sys.executable, *c, **caches))[0] for c in commands]
                     for _ in range(1 + REPEATS)
                 ]
             )

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import spsolve
 
 
 def values(dest, draws, policies):
-    """`draws` yields (log rates, slopes, households, discount, takings by price, costs); `policies` are feature rows."""
+    """[draws, policies], where each policy is its rows of features, the last of which hold."""
     moves, states = dest.shape
     indices, pointers = dest.T.ravel(), np.arange(0, dest.size + 1, moves)
     identity = sparse.identity(states, format="csr")

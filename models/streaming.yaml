@@ -8,10 +8,10 @@ currency: USD
 start: 2027-03
 notice: 1
 market_size: {low: 125000000, likely: 145000000, high: 165000000}
-growth: {per_year: 0.01}
+growth: {per_year: 0.015}
 defaults:
   churn: {1: 0.23, 2: 0.09, 6: 0.025, 24: 0.0095}        # by months subscribed
-  rejoin: {1: 0.08, 3: 0.03, 12: 0.017}                 # by months away
+  rejoin: {1: 0.06, 3: 0.025, 12: 0.013}                 # by months away
   elasticity:
     signups: {low: -1.6, likely: -1.0, high: -0.4}
     churn: {1: 0.9, 24: 0.6}

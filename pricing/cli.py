@@ -133,7 +133,7 @@ def main() -> None:
 
     os.environ.setdefault("PRICING_CACHE_DIR", user_cache_dir("subscription-pricing"))
     warnings.simplefilter("always", ModelWarning)
-    warnings.showwarning = lambda message, *_: messages.print(f"Warning: {message}", style="yellow")  # type: ignore[assignment]
+    warnings.showwarning = lambda message, *_: messages.print(f"Warning: {message}", style="yellow")
     try:
         app()
     except PricingError as error:

@@ -100,24 +100,18 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Project:
         document.override(key, overrides.pop(key))
     config, faults = validate(RunConfig, document.data)
     faults += [*document.repeats, *discount.cross_check(document.data)]
-    model, names = None, []
+    market, names = None, []
     try:
-        if written := _model_document(document, overrides):
-            model, model_faults = read_model(written)
-            faults += model_faults
-            names = price_names(written.data)
+        written = _model_document(document, overrides)
+        names = price_names(written.data)
+        market = Market(read_model(written), written, _menus(config))
     except InputError as error:
         faults += error.faults
     faults += _cross_check(document.data, names)
-
-    try:
-        market = written and model and Market(model, written, _menus(config))
-        if market and config and not faults:
-            return _checked(config, market, document)
-    except InputError as error:
-        faults += error.faults
-    located = [document.locate(fault) if fault.at else fault for fault in faults]
-    raise InputError(sorted(located, key=_file_order))
+    if faults or market is None or config is None:
+        raise InputError(sorted(map(document.locate, faults), key=_file_order))
+    with document.locating():
+        return _checked(config, market, document)
 
 
 def _file_order(fault: Fault) -> tuple[str, int]:
@@ -125,7 +119,7 @@ def _file_order(fault: Fault) -> tuple[str, int]:
     return name, int(line) if line.isdecimal() else 0
 
 
-def _model_document(config: Document, overrides: Mapping[str, Any]) -> Document | None:
+def _model_document(config: Document, overrides: Mapping[str, Any]) -> Document:
     given = config.data.get("model")
     if isinstance(given, dict):
         document = config.part("model")
@@ -191,7 +185,7 @@ def _checked(config: RunConfig, market: Market, document: Document) -> Project:
             rules.first_prices()
         except InputError as error:
             if not faults:
-                raise type(error)(map(document.locate, error.faults)) from None
+                raise
             faults += error.faults
     if faults:
         raise InputError(faults)

@@ -49,6 +49,11 @@ class Table:
 
         return pd.DataFrame(self.rows, columns=self.columns)
 
+    def __str__(self) -> str:
+        lines = [list(map(str, row)) for row in (self.columns, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        return "\n".join("  ".join(map(str.rjust, line, widths)) for line in lines)
+
     def csv(self) -> bytes:
         text = io.StringIO()
         cells = ([as_text(x) if isinstance(x, str) else x for x in row] for row in (self.columns, *self.rows))
@@ -85,6 +90,4 @@ class Result(ABC):
         """The answer in words, for the terminal."""
 
     def __repr__(self) -> str:
-        return "\n".join(
-            block.frame().to_string(index=False) if isinstance(block, Table) else block for block in self.story()
-        )
+        return "\n".join(map(str, self.story()))

@@ -116,10 +116,8 @@ def run(
         raise InputError(f"{project.document.name}: has nothing to run; add an `optimize` section")
     if out is not None and Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"{out}: is a file, not a folder; choose another --out")
-    try:
+    with project.document.locating():
         result = _run_sections(project, progress or (lambda message: None))
-    except InputError as error:
-        raise type(error)(project.document.locate(fault) if fault.at else fault for fault in error.faults) from None
     if out is not None:
         result.write(out)
     return result

@@ -47,7 +47,8 @@ def test_a_new_users_first_minutes(tmp_path):
 
 
 def test_checking_a_config_loads_neither_jax_nor_pandas():
-    code = "import sys, pricing, pricing.cli; repr(pricing.check('configs/saas.yaml')); print({'jax', 'pandas'} & sys.modules.keys())"
+    code = "import sys, pricing, pricing.cli; repr(pricing.check('configs/saas.yaml'))"
+    code += "; print({'jax', 'pandas'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).strip() == "set()"
 
 

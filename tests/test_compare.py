@@ -58,7 +58,7 @@ def test_rule_costs_match_enumeration():
 
 
 def test_steady_state_yearly_rises_and_payback():
-    run = config(two_states(join=-0.9), {"basic": {"min": 5, "max": 20}}, 0.99, min_gap=12, plan_periods=30)
+    run = config(two_states(join=-2), {"basic": {"min": 5, "max": 20}}, 0.99, min_gap=12, plan_periods=30)
     reference = Reference(run["model"], 0.99)
     result = pricing.compare(run, yearly_rise=0.1, rule_costs=False, schedules={"cut": {"changes": {0: {"basic": 9}}}})
 

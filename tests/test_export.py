@@ -92,7 +92,7 @@ def conforms(value, hint):
     if origin is list:
         return isinstance(value, list) and all(conforms(item, arguments[0]) for item in value)
     if hasattr(hint, "__required_keys__"):
-        hints = typing.get_type_hints(hint)
+        hints = typing.get_type_hints(hint, localns={"StripeContext": stripe.StripeContext, "Mapping": typing.Mapping})
         has_keys = isinstance(value, dict) and hint.__required_keys__ <= value.keys() <= hints.keys()
         return has_keys and all(conforms(item, hints[key]) for key, item in value.items())
     return type(value) is hint

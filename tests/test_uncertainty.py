@@ -31,7 +31,7 @@ def test_distributions(written, expected):
 
 
 def test_every_policy_is_valued_on_the_same_draws():
-    model = two_states(shock={"low": -0.5, "high": 0.5}, join={"mean": -0.5, "sd": 0.3}, leave={"low": 0, "high": 0.8})
+    model = two_states(shock={"low": -0.5, "high": 0.5}, join={"mean": -0.8, "sd": 0.5}, leave={"low": 0, "high": 1.2})
     result = pricing.uncertainty(
         ruled(model, {"low": 0.9, "high": 0.97}), draws=101, scale={"states.away.*": {"low": 0.5, "high": 1.5}}
     )

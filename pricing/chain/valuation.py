@@ -6,7 +6,7 @@ alpha_t = margin_t + discount * P_t' alpha_{t+1}.
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -41,7 +41,8 @@ def _cycle_value(chain: Chain, p: Array, takings: Array, cycle: Array) -> Array:
 
 def cycle_value(chain: Chain, z: Array, cycle: Array) -> Array:
     """The same from features [steps, features, cases]."""
-    return _cycle_value(chain, *lax.map(lambda z: (probabilities(chain, z), margin(chain, z)), z), cycle)
+    p, takings = lax.map(lambda z: (probabilities(chain, z), margin(chain, z)), z)
+    return _cycle_value(chain, p, takings, cycle)
 
 
 def repeats(z: Array) -> Array:
@@ -149,7 +150,7 @@ def model_gradient(chain: Chain, course: Course) -> dict[str, Array]:
     z = course_features(chain, course)[..., 0]
     alpha, _, visits = _trace(chain, z, course.loop, chain.households.ravel())
 
-    def backups(estimated: dict[str, Array]) -> Array:
+    def backups(estimated: dict[str, Any]) -> Array:
         varied = chain._replace(**estimated)
         backed_up = back_up(varied, probabilities(varied, z.T), margin(varied, z.T), alpha[1:].T)
         return (visits.T * backed_up).sum() + varied.households.ravel() @ alpha[0]

@@ -4,7 +4,8 @@ Scalars stay text, so a plan called `no` or `010` keeps its name; the schemas co
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -76,9 +77,17 @@ class Document:
         self.overridden.append(at)
         self.text = None
 
-    def locate(self, fault: Fault) -> Fault:
-        """The fault with its file, line and value."""
-        if fault.source:
+    @contextmanager
+    def locating(self, always: bool = False) -> Iterator[None]:
+        """Put down to this document the faults that are raised within."""
+        try:
+            yield
+        except InputError as error:
+            raise type(error)(self.locate(fault, always) for fault in error.faults) from None
+
+    def locate(self, fault: Fault, always: bool = False) -> Fault:
+        """The fault with its file, line and value. One that names no key is left alone, unless `always`."""
+        if fault.source or not (fault.at or always):
             return fault
         node, value, line = self.root, self.data, 1
         for key in fault.at:
@@ -89,7 +98,7 @@ class Document:
         source = self.name if self.root is None else f"{self.name}:{line}"
         if any(tuple(map(str, fault.at[: len(at)])) == at for at in self.overridden):
             source = "--set"
-        return replace(fault, source=source, value=value[:60] if isinstance(value, str) else None)
+        return replace(fault, source=source, value=value[:60] if isinstance(value, str) and value != "null" else None)
 
 
 class _PlainDumper(yaml.CSafeDumper):

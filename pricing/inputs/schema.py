@@ -70,7 +70,7 @@ def _keys_at(schema: type[Section], at: Location) -> list[str]:
             return []
         if "$ref" in node:
             return forms(root["$defs"][node["$ref"].rsplit("/", 1)[1]])
-        return [node, *(form for option in node.get("anyOf", node.get("oneOf", [])) for form in forms(option))]
+        return [node, *(form for option in node.get("anyOf", []) for form in forms(option))]
 
     def child(node: dict[str, Any], key: str | int) -> Any:
         return node.get("properties", {}).get(key) or node.get("additionalProperties") or node.get("items")

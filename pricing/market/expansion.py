@@ -41,7 +41,8 @@ def _name_prices(
     for audience in parts:
         for (plan_name, offer), name in audience.price_of.items():
             plan = audience.plans[plan_name]
-            graph.prices[name] = today = getattr(plan, offer).price if offer else plan.price
+            today: Value = getattr(plan, offer).price if offer else plan.price
+            graph.prices[name] = today
             graph.terms[name] = plan.term
             if owners.setdefault(name, (plan_name, offer)) != (plan_name, offer):
                 yield Fault(("plans", plan_name), f"two prices would be named '{name}'; rename a plan or segment")
@@ -67,7 +68,7 @@ def _read_seasons(model: LifecycleModel, graph: Graph) -> Iterator[Fault]:
 
 
 def _least(a: Value, b: Value) -> Value:
-    return np.where(np.real(a) < np.real(b), a, b)[()]
+    return np.asarray(np.where(np.real(a) < np.real(b), a, b))[()]
 
 
 def _spread(total: Value, recent: list[Value], settled: list[Value]) -> list[Value]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from pricing.errors import Fault, Location, unknown
-from pricing.inputs.estimates import Chance, ChanceCurve, Count, Money, Multiplier, Response, ResponseCurve
+from pricing.inputs.estimates import Chance, ChanceCurve, Count, Curve, Money, Multiplier, Response, ResponseCurve
 from pricing.inputs.numbers import Factor, Periods, Price, Share, SomePeriods, Yearly
 from pricing.inputs.schema import NULLS, Section, mapping_at
 from pricing.market.setting import PriceName, Setting
@@ -186,7 +186,7 @@ class LifecycleModel(Setting):
             offers = {kind: offer for kind in OFFERS if (offer := getattr(plan, kind))}
             expected += [((kind, "elasticity"), offer.elasticity, -1, joins) for kind, offer in offers.items()]
             for key, given, sign, meaning in expected:
-                values = given.points.values() if hasattr(given, "points") else [given or 0]
+                values = given.points.values() if isinstance(given, Curve) else [given or 0]
                 if any(value * sign < 0 for value in values):
                     yield Fault((*at, *key), f"{meaning}; check the sign")
 

@@ -34,8 +34,8 @@ def price_names(data: Any) -> list[str]:
     return (general if _is_general(data) else lifecycle).price_names(data)
 
 
-def read_model(document: Document) -> tuple[Model | None, list[Fault]]:
-    """The model that a document describes, or all that is wrong with it."""
+def read_model(document: Document) -> Model:
+    """The model that a document describes. The error has all that is wrong with it."""
     model: Model | None
     if _is_general(document.data):
         model, faults = validate(GeneralModel, document.data)
@@ -43,8 +43,9 @@ def read_model(document: Document) -> tuple[Model | None, list[Fault]]:
     else:
         model, faults = validate(LifecycleModel, document.data)
         faults += lifecycle.cross_check(document.data)
-    faults = [document.locate(fault) for fault in (*document.repeats, *faults)]
-    return None if faults else model, faults
+    if model is None or faults or document.repeats:
+        raise InputError(document.locate(fault, always=True) for fault in (*document.repeats, *faults))
+    return model
 
 
 class Timeline(NamedTuple):
@@ -64,11 +65,9 @@ class Market:
 
     def __init__(self, model: Model, document: Document, menus: Mapping[str, Sequence[float]] | None = None):
         self.model, self.document, self.menus = model, document, dict(menus or {})
-        try:
+        with document.locating(always=True):
             self.graph = self._graph_of(model)
             self.wiring = Wiring(self.graph)
-        except InputError as error:
-            raise InputError(map(document.locate, error.faults)) from None
         self.prices = list(self.graph.prices)
         self.states = list(self.wiring.states)
         self.today = np.array(list(self.graph.prices.values()))

@@ -7,7 +7,7 @@ import datetime as dt
 import math
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,8 +59,8 @@ class Rules:
             given = ranges.get(name, PriceRange.model_construct(choices=[self.previous[k]]))
             self.menus.append(np.array(given.menu) if given.choices else None)
             self.lower[k], self.upper[k] = (given.menu[0], given.menu[-1]) if given.choices else (given.min, given.max)
-        self.movable = np.flatnonzero(self.upper > self.lower)
-        self.continuous = np.array([k for k in self.movable if self.menus[k] is None], int)
+        self.movable: list[int] = np.flatnonzero(self.upper > self.lower).tolist()
+        self.continuous = [k for k in self.movable if self.menus[k] is None]
 
         self.most_up = math.inf if config.max_increase is None else 1 + config.max_increase
         self.most_down = 0.0 if config.max_decrease is None else 1 - config.max_decrease
@@ -136,7 +136,7 @@ class Rules:
         if config.change_periods is not None:
             closed["change_periods"] = ~np.isin(charged, config.change_periods)
         if config.change_months:
-            months = [date.month for period in charged if (date := model.date(period))]
+            months = [date.month for period in charged.tolist() if (date := model.date(period))]
             closed["change_months"] = ~np.isin(months, config.change_months)
         return closed
 
@@ -172,7 +172,7 @@ class Rules:
         before = np.concatenate([np.broadcast_to(self.previous, path[:, :1].shape), path[:, :-1]], axis=1)
         changed = differs(path, before)
         endless = changed[:, length:].any(axis=(1, 2))
-        found = {rule: broken.any(axis=1) for rule, broken in self.level_breaks(prices).items()}
+        found: dict[str, Any] = {rule: broken.any(axis=1) for rule, broken in self.level_breaks(prices).items()}
         found["max_increase"] = exceeds(path, before * self.most_up).any(axis=(1, 2))
         found["max_decrease"] = exceeds(before * self.most_down, path).any(axis=(1, 2))
         if self.gap > 1:

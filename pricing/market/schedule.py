@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pricing.market.response import SAME_PRICE
+from pricing.market.response import SAME_PRICE, Array
 
 
 class Change(NamedTuple):
@@ -20,7 +20,7 @@ def rows_at(periods: np.ndarray, length: int, repeat_from: int) -> np.ndarray:
     return np.where(periods < length, periods, repeat_from + (periods - repeat_from) % (length - repeat_from))
 
 
-def differs(prices: np.ndarray, others: np.ndarray) -> np.ndarray:
+def differs(prices: Array, others: Array) -> Array:
     return abs(prices - others) > SAME_PRICE
 
 

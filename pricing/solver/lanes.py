@@ -35,7 +35,7 @@ def stepped(rules: Rules, k: int, prices: np.ndarray, steps: float) -> np.ndarra
     return menu[place.clip(0, len(menu) - 1)]
 
 
-def _replaced(prices: np.ndarray, k: int, columns: Sequence[np.ndarray | float] | np.ndarray) -> np.ndarray:
+def _replaced(prices: np.ndarray, k: int, columns: list[np.ndarray] | np.ndarray) -> np.ndarray:
     lanes = np.repeat(prices[None], len(columns), axis=0)
     lanes[..., k] = np.reshape(columns, (len(columns), -1))
     return lanes
@@ -88,7 +88,7 @@ def pushing(rules: Rules, k: int, count: int, prices: np.ndarray) -> np.ndarray:
     return lanes
 
 
-def _all_stepped(rules: Rules, columns: Sequence[int] | np.ndarray, prices: np.ndarray, steps: float) -> np.ndarray:
+def _all_stepped(rules: Rules, columns: Sequence[int], prices: np.ndarray, steps: float) -> np.ndarray:
     moved = prices.copy()
     for k in columns:
         moved[..., k] = stepped(rules, k, prices[..., k], steps)
@@ -108,7 +108,7 @@ def shifts(rules: Rules, count: int, prices: np.ndarray) -> np.ndarray:
     """The whole schedule a little earlier or later, and all prices or two neighbours a step up or down."""
     periods = np.arange(len(prices))
     lanes = [prices[(periods + delay).clip(0, len(prices) - 1)] for delay in (1, -1)]
-    for columns in (rules.movable, *(rung[:2] for rung in rules.ladder)):
+    for columns in (rules.movable, *([rung.below, rung.above] for rung in rules.ladder)):
         lanes += [_all_stepped(rules, columns, prices, sign) for sign in (1, -1)]
     lanes += [prices[(periods + delay).clip(0, len(prices) - 1)] for n in range(2, count) for delay in (n, -n)]
     return _distinct(np.stack(lanes), count)

@@ -51,10 +51,10 @@ class Levels:
 
 def polish(best: Candidate, tolerance: float) -> Candidate:
     problem, rules = best.problem, best.problem.rules
-    if not len(rules.continuous):
+    if not rules.continuous:
         return best
     dated = {"min_gap", "max_changes", "change_periods", "change_months"} & set(rules.config.liftable())
-    is_open = rules.open(len(best.schedule)).all()
+    is_open = bool(rules.open(len(best.schedule)).all())
     has_kinks = problem.market.memory > 0
     levels = Levels(best, by_period=not dated and is_open and not has_kinks)
     if not len(levels.start):
@@ -106,7 +106,7 @@ def _pairs(best: Candidate) -> Iterator[tuple[tuple[int, int], float, tuple[int,
     steps = [(t - 1, t) for t in range(len(schedule))] + [(len(schedule) - 1, schedule.repeat_from)]
     for before, after in steps:
         for k in rules.continuous:
-            if rules.most_up * rules.lower[k] < rules.upper[k] or before < 0 < 1 / rules.most_up:
+            if np.isfinite(rules.most_up):
                 yield (before, k), rules.most_up, (after, k), -1.0, 0.0
             if rules.most_down > 0:
                 yield (after, k), 1.0, (before, k), -rules.most_down, 0.0

@@ -41,7 +41,7 @@ class Solution:
 def solve(problem: Problem, settings: SolverSettings, starts: Sequence[Schedule] = (), seed: int = 0) -> Solution:
     """The best schedule found. It is at least as good as any of `starts` that obeys the rules."""
     climber, best = Climber(settings), _best_start(problem, starts)
-    if not len(problem.rules.movable):
+    if not problem.rules.movable:
         return _solution(Climb(best, 0.0, 0), settings)
     if sweeps.applies(problem):
         sweeper = sweeps.Sweeper(problem)
@@ -85,7 +85,7 @@ def _best_start(problem: Problem, starts: Sequence[Schedule]) -> Candidate:
 
 def _finish(climber: Climber, best: Candidate, edit: bool = True) -> Climb:
     problem, tiers = best.problem, climber.backups(best)
-    climb = climber(best, *tiers, [editing] if edit and len(problem.rules.movable) else [])
+    climb = climber(best, *tiers, [editing] if edit and problem.rules.movable else [])
     if problem.is_open_ended and climb.best.schedule.cycle == 1:
         closed = close_cycle(climb.best, margin=problem.horizon // 8)
         if closed is not climb.best:
@@ -133,5 +133,6 @@ def _missed_floors(best: Candidate) -> Iterator[Fault]:
             yield Fault(
                 ("optimize", "rules", rule),
                 f"no schedule found keeps to {floor:,.0f} for {problem.floor_periods} periods; the nearest falls to "
-                f"{floor * (1 + above.min()):,.0f} in {worst}. Lower {rule}, shorten floor_periods, or allow other prices",
+                f"{floor * (1 + above.min()):,.0f} in {worst}. "
+                f"Lower {rule}, shorten floor_periods, or allow other prices",
             )

@@ -150,7 +150,7 @@ class Sweeper:
         covers = (whole or all(rules.menus[k] is None for k in rules.movable)) and count <= 3
         start = self.problem.start.schedule.prices[0]
         return np.vstack([start, np.where(allowed[:, None], choices, start)]), bool(
-            covers and (allowed.all() or not len(rules.continuous))
+            covers and (allowed.all() or not rules.continuous)
         )
 
     def path(self) -> Schedule:

@@ -55,7 +55,8 @@ def caveats(
         yield "NOT CONVERGED: this is the best schedule so far, and a better one was still being found."
     for name, side, bound in bounds:
         further = "higher" if side == "max" else "lower"
-        yield f"{name} rests on its {side} of {market.model.price(bound)}: the model would go {further}, so the bound sets this price."
+        at = market.model.price(bound)
+        yield f"{name} rests on its {side} of {at}: the model would go {further}, so the bound sets this price."
     if longer:
         move = first_move(market, market.charged(longer[1]))
         yield f"The first move depends on the plan's length. Planning {longer[0]} periods ahead, it is {move}."

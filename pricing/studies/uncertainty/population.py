@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pricing.inputs.numbers import MAX_PERIODS
 from pricing.market import response
 from pricing.market.schedule import Schedule
 from pricing.solver import sweeps
@@ -18,9 +19,8 @@ from pricing.studies.context import Context
 from pricing.studies.optimize.policy import solve_from
 from pricing.studies.uncertainty.config import PopulationConfig
 
-TAIL_WEIGHT = 0.1  # beyond this discount a run is valued at its expectation, which leaves out 1% of the variance
-MAX_PERIODS = 1200
-SOLVED_POPULATIONS = 8
+TAIL_WEIGHT = 0.005  # beyond this discount a run is valued as if it kept to its plan
+SOLVED_POPULATIONS = 16
 STREAM = 2
 
 
@@ -31,25 +31,20 @@ class Library:
         problem = context.problem
         # Where only the households matter, any plan may follow any other; otherwise only after the same prices.
         is_timeless = sweeps.applies(problem) and problem.is_open_ended
-        alpha, features, following, pasts = [], [], [], []
-        for index, schedule in enumerate(schedules):
-            found = context.evaluator.marginals(schedule, steps=problem.steps)
-            loop = context.market.timeline(len(schedule), schedule.repeat_from, len(found.features)).loop
-            steps = np.arange(len(found.features))
-            following.append(len(pasts) + np.where(steps + 1 < len(steps), steps + 1, loop))
-            pasts += [
-                b""
-                if is_timeless
-                else schedule.prices[:t].tobytes()
-                if t <= min(loop, schedule.repeat_from)
-                else f"{index} {t}".encode()
-                for t in steps
-            ]
-            alpha.append(found.alpha[:-1])
-            features.append(found.features)
-        self.alpha, self.features, self.following = map(np.concatenate, (alpha, features, following))
-        numbers: dict[bytes, int] = {}
-        self.past = np.array([numbers.setdefault(past, len(numbers)) for past in pasts])
+        traced = [context.evaluator.marginals(schedule, steps=problem.steps) for schedule in schedules]
+        self.alpha: np.ndarray = np.concatenate([found.alpha[:-1] for found in traced])
+        self.features: np.ndarray = np.concatenate([found.features for found in traced])
+        self.following = np.arange(len(self.alpha)) + 1
+        numbers: dict[object, int] = {}
+        pasts: list[int] = []
+        for schedule, found in zip(schedules, traced, strict=True):
+            first, steps = len(pasts), len(found.features)
+            loop = context.market.timeline(len(schedule), schedule.repeat_from, steps).loop
+            self.following[first + steps - 1] = first + loop
+            for t in range(steps):
+                past = schedule.prices[:t].tobytes() if t <= schedule.repeat_from else first + t
+                pasts.append(0 if is_timeless else numbers.setdefault(past, len(numbers)))
+        self.past = np.array(pasts)
 
     def choose(self, households: np.ndarray, plans: np.ndarray) -> np.ndarray:
         """For `households` [runs, states] now following `plans`."""
@@ -63,7 +58,7 @@ class Library:
 class Runs:
     values: np.ndarray
     switching_gains: np.ndarray  # their mean is the gain over the first plan, with far less noise than values have
-    visited: np.ndarray  # [periods, states] of one run after another
+    visited: np.ndarray  # [populations, states] of the first few runs
 
 
 def simulate(context: Context, library: Library, start: np.ndarray, runs: int, reacts: bool) -> Runs:
@@ -85,8 +80,8 @@ def simulate(context: Context, library: Library, start: np.ndarray, runs: int, r
         moved = generator.multinomial(n, response.probabilities(chain, z).T[which][..., ::-1])
         n = np.bincount(arrival, moved.ravel(), runs * states).astype(np.int64).reshape(runs, states)
         plans = library.following[plans]
-        visited.append(n[t % runs].copy())
-    return Runs(values + discount**periods * (n * library.alpha[plans]).sum(axis=1), gains, np.array(visited))
+        visited.append(n[: max(1000 // states, 1)].copy())
+    return Runs(values + discount**periods * (n * library.alpha[plans]).sum(axis=1), gains, np.concatenate(visited))
 
 
 def whole_households(households: np.ndarray, total: int | None) -> np.ndarray:

@@ -65,7 +65,9 @@ class UncertaintyResult(Result):
         self._sensitivities = sensitivities(context, numbers)
         self.break_even: BreakEven | None = break_even(context)
         context.progress("Simulating households")
-        self.population: Population | None = config.population and finite_population(context, config.population)
+        self.population: Population | None = (
+            finite_population(context, config.population) if config.population else None
+        )
 
     @property
     def policies(self) -> "pd.DataFrame":
@@ -161,7 +163,8 @@ class UncertaintyResult(Result):
         text = f"{opening} stops paying when every price response is {found.multiplier:.2f} times what the model says"
         if found.long_run_elasticity is None or found.long_run_elasticity_there is None:
             return f"{text}."
-        return f"{text}: a long-run elasticity of {found.long_run_elasticity_there:.2f}, against {found.long_run_elasticity:.2f} now."
+        there, now = found.long_run_elasticity_there, found.long_run_elasticity
+        return f"{text}: a long-run elasticity of {there:.2f}, against {now:.2f} now."
 
     def _population_in_words(self, found: Population) -> Iterator[Block]:
         money, size = self._market.model.money, abs(found.deterministic_value) or 1.0
@@ -169,5 +172,6 @@ class UncertaintyResult(Result):
         yield (
             f"The deterministic value is {money(found.deterministic_value)}. In {found.runs:,} runs the fixed schedule "
             f"earned {money(found.fixed_mean)} on average, give or take {found.fixed_sd / size:.2%} in one run. "
-            f"Reacting to the households actually there adds {money(found.feedback_gain)} ({found.feedback_gain / size:.4%})."
+            f"Reacting to the households actually there adds {money(found.feedback_gain)} "
+            f"({found.feedback_gain / size:.4%})."
         )
