@@ -1,5 +1,6 @@
 """The lifecycle form as a graph: who is where today, and how those not subscribed come to join."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -83,12 +84,13 @@ class _SegmentMarket:
 
     def __init__(self, model: LifecycleModel, audience: Audience, graph: Graph) -> None:
         self.model, self.audience, self.plans = model, audience, audience.plans
-        self.assume = graph.assumptions.append
+        self.assumed: dict[str, list[str]] = defaultdict(list)  # the plans of which each thing is assumed
         self.faults: list[Fault] = []
         self.journeys = Journeys(model, audience, graph)
         for name in self.plans:
             self._place_subscribers(name)
             self._note_gaps(name)
+        graph.assumptions += [f"{', '.join(plans)}: {what}." for what, plans in self.assumed.items()]
         outside = audience.market_size - sum(state.households for state in self.journeys.states.values())
         if self._refuse_negative(outside - 1e-9, ("market_size",), "leaves nobody outside the subscribers; raise it"):
             self.states: list[State] = []
@@ -139,7 +141,9 @@ class _SegmentMarket:
                 self.journeys.visit(member)
                 states[member].households = states[member].households + old.subscribers / plan.term
         if len(paying) > 1:
-            self.assume("Today's subscribers are spread over tenure as steady sign-ups and churn would leave them.")
+            self.assumed["subscribers are spread over tenure as today's sign-ups and churn would leave them"].append(
+                name
+            )
 
     def _note_gaps(self, name: str) -> None:
         plan = self.plans[name]
@@ -162,7 +166,7 @@ class _SegmentMarket:
         }
         for gap, applies in gaps.items():
             if applies:
-                self.assume(f"{name}: {gap}.")
+                self.assumed[gap].append(name)
 
     def _place_lapsed(self, outside: Value) -> dict[str, list[State]]:
         anyone_joins = sum(plan.signups for plan in self.plans.values()) / outside

@@ -63,6 +63,11 @@ class Schedule:
             start -= 1
         return Schedule(self.prices[: start + cycle], start)
 
+    def opening(self, today: np.ndarray) -> "Schedule | None":
+        """Its earliest changes alone, and then held."""
+        changes = self.changes(today)
+        return Schedule.held(self.first(changes[0].period + 1)) if changes else None
+
     def changes(self, today: np.ndarray) -> list[Change]:
         """Every change, up to and including the step back to `repeat_from`."""
         path = np.vstack([today, self.first(len(self) + 1)])

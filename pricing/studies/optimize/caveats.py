@@ -39,12 +39,10 @@ def longer_plan(context: Context) -> tuple[int, Schedule] | None:
     if longer.rules.plan == context.rules.plan:
         return None
     found = improve(longer.problem, context.config.solver, [context.optimum.schedule], edit=False).schedule
-    ours, theirs = (s.changes(market.today) for s in (context.optimum.schedule, found))
-    if not ours or not theirs:
-        return (periods, found) if ours or theirs else None
-    date = ours[0].period
-    same_prices = np.allclose(found.prices[date], context.optimum.schedule.prices[date], rtol=SAME_MOVE, atol=0)
-    return None if theirs[0].period == date and same_prices else (periods, found)
+    ours, theirs = (schedule.opening(market.today) for schedule in (context.optimum.schedule, found))
+    if ours and theirs and len(ours) == len(theirs):
+        return None if np.allclose(ours.prices, theirs.prices, rtol=SAME_MOVE, atol=0) else (periods, found)
+    return (periods, found) if ours or theirs else None
 
 
 def caveats(

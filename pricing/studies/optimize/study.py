@@ -1,5 +1,6 @@
 """The `optimize` section's answer."""
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 LATER_CHANGES_SHOWN = 12
 MILESTONES = (12, 36)
+NEXT_CHANGE = "next change alone"
 
 
 class OptimizeResult(Result):
@@ -22,7 +24,8 @@ class OptimizeResult(Result):
     def __init__(self, context: Context) -> None:
         self._context, self._market, optimum = context, context.market, context.optimum
         self._charged = context.market.charged(optimum.schedule)
-        self._outlook = Outlook(context, {"optimum": optimum.schedule})
+        alone = {NEXT_CHANGE: opening} if (opening := optimum.schedule.opening(context.market.today)) else {}
+        self._outlook = Outlook(context, {"optimum": optimum.schedule, **alone})
         self._bounds, self._longer = list(bounds_reached(context)), longer_plan(context)
         self.value: float = optimum.score
         self.hold_value: float = context.hold_value
@@ -43,7 +46,7 @@ class OptimizeResult(Result):
 
     @property
     def projection(self) -> "pd.DataFrame":
-        """Subscribers and money by period, under the optimum and holding prices."""
+        """Subscribers and money by period, holding prices, under the optimum, and under its next change alone."""
         return self._outlook.by_period().frame()
 
     def policy(self, households: Numbers, prices: Numbers | None = None) -> Decision:
@@ -83,7 +86,7 @@ class OptimizeResult(Result):
             notice = f", to be announced in {model.when(period - model.notice)}" if model.notice else ""
             yield Heading(f"Next change: {model.when(period)}{notice}")
             yield self._shown([change for change in changes if change["period"] == period], dated=False)
-            yield from self._effects()
+            yield from self._effects(has_later=changes[-1]["period"] > period)
             yield from self._later([change for change in changes if change["period"] > period])
         else:
             yield Heading("Keep today's prices: no allowed change earns more")
@@ -107,17 +110,18 @@ class OptimizeResult(Result):
         start = 0 if dated else 1
         return Table(["when", "price", "from", "to", "change"][start:], [row[start:] for row in rows])
 
-    def _effects(self) -> Iterator[Block]:
+    def _effects(self, has_later: bool) -> Iterator[Block]:
         model, rows = self._market.model, []
-        for months in MILESTONES:
-            ours, held = self._outlook.at("optimum", months), self._outlook.at("hold", months)
-            row = [f"{months} months"]
+        shown = {NEXT_CHANGE: "this change alone"} | ({"optimum": "the whole schedule"} if has_later else {})
+        for (name, label), months in itertools.product(shown.items(), MILESTONES):
+            ours, held = self._outlook.at(name, months), self._outlook.at("hold", months)
+            row = [label, f"{months} months"]
             for measure, written in (("revenue", model.money), ("subscribers", "{:,.0f}".format)):
                 row += [written(ours[measure]), f"{ours[measure] / held[measure] - 1:+.1%}" if held[measure] else ""]
             rows.append(row)
         terms = f"{self._market.figures} " if self._market.figures else ""
-        yield Heading("What the schedule does, against holding today's prices")
-        yield Table(["after", f"{terms}revenue a {model.period}", "vs holding", "subscribers", "vs holding"], rows)
+        yield Heading("What it does, against holding today's prices")
+        yield Table(["", "after", f"{terms}revenue a {model.period}", "change", "subscribers", "change"], rows)
 
     def _later(self, later: list[dict[str, Any]]) -> Iterator[Block]:
         if later:

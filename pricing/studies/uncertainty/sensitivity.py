@@ -9,7 +9,6 @@ from pricing.chain.evaluator import Evaluator
 from pricing.inputs.estimates import Estimate
 from pricing.market.graph import Kind
 from pricing.market.response import Chain
-from pricing.market.schedule import Schedule
 from pricing.results import Table
 from pricing.studies.context import Context
 from pricing.studies.outlook import first_move
@@ -82,10 +81,9 @@ class BreakEven:
 def break_even(context: Context) -> BreakEven | None:
     from scipy.optimize import brentq
 
-    market, changes = context.market, context.optimum.schedule.changes(context.market.today)
-    if not changes:
+    market = context.market
+    if (alone := context.optimum.schedule.opening(market.today)) is None:
         return None
-    alone = Schedule.held(context.optimum.schedule.first(changes[0].period + 1))
     chain = context.evaluator.chain
     responds = np.zeros(chain.slope.shape[-1], bool)
     responds[np.flatnonzero(chain.signal_kind != Kind.DIFFERS)] = True
