@@ -105,6 +105,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Project:
         written = _model_document(document, overrides)
         names = price_names(written.data)
         market = Market(read_model(written), written, _menus(config))
+        names = market.prices
     except InputError as error:
         faults += error.faults
     faults += _cross_check(document.data, names)
@@ -171,6 +172,21 @@ def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
             yield Fault(("export", "stripe"), "needs `start` and `currency` in the model; add them")
 
 
+def _plan_faults(rules: Rules) -> Iterator[Fault]:
+    market, at = rules.market, ("optimize", "rules")
+    closed = rules.closed(rules.plan or 5 * market.model.periods_a_year)
+    if not rules.open(len(closed["plan_periods"])).any():
+        blamed = " or ".join(rule for rule, periods in closed.items() if periods.any())
+        notice = f", after {market.model.notice} period(s) of notice" if market.model.notice else ""
+        yield Fault(at, f"leave no period in which a price may change{notice}; relax {blamed}")
+    if market.inflation and (rules.plan is None or rules.plan + market.model.notice > market.inflation_periods + 1):
+        yield Fault(
+            (*at, "plan_periods"),
+            f"must end while inflation is modelled, which is for {market.inflation_periods} periods; "
+            "set a plan that short, or raise the model's inflation.periods",
+        )
+
+
 def _checked(config: RunConfig, market: Market, document: Document) -> Project:
     faults, schedules = list(_faults_with_market(config, market)), {}
     for name, spec in config.compare.schedules.items() if config.compare else ():
@@ -183,6 +199,7 @@ def _checked(config: RunConfig, market: Market, document: Document) -> Project:
             rules = Rules(market, config.optimize.prices, config.optimize.rules)
             refuse_if_too_large(rules, horizon_of(rules, config.factor(market.model.periods_a_year)))
             rules.first_prices()
+            faults += _plan_faults(rules)
         except InputError as error:
             if not faults:
                 raise

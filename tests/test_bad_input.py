@@ -166,3 +166,27 @@ def test_what_is_not_a_config_is_refused(write, content):
 def test_a_file_saved_on_windows_reads_the_same(write, encoding):
     write("market.yaml", MODEL.replace("member", "abonné").replace("\n", "\r\n").encode(encoding))
     assert pricing.load(write("run.yaml", RUN.encode(encoding))).market.states == ["away", "abonné"]
+
+
+OWN_PRICES = {name: {"share": 0.5, "plans": {"basic": {"price": 9}}} for name in ("north", "south")}
+
+
+@pytest.mark.parametrize(
+    ("model", "rules", "expected"),
+    [
+        ({"segments": OWN_PRICES}, {"ladder": ["basic_north", "basic"]}, "optimize.prices.basic: unknown price"),
+        ({"period": "quarter", "start": "2027-01"}, {"change_months": ["March"]}, "relax change_months"),
+        ({"notice": 1}, {"plan_periods": 1}, "relax plan_periods"),
+        ({"inflation": {"willingness": 0.03}}, {"plan_periods": 120}, "inflation.periods"),
+        ({"start": "2027-01"}, {"min_gap": 3, "last_changed": {"basic": "2027-01-02"}}, "not before period 0"),
+    ],
+)
+def test_a_config_that_could_only_mislead_is_refused(model, rules, expected):
+    assert expected in faults_of(config(dashboard() | model, RANGE, **rules))
+
+
+@pytest.mark.parametrize(("last", "first_allowed"), [("2026-02-15", 1), ("2026-02-16", 2), ("2027-01-01", 12)])
+def test_the_gap_since_the_last_change_is_kept_in_calendar_time(last, first_allowed):
+    model = two_states(0, 0, 0) | {"start": "2027-01-15"}
+    run = config(model, {"basic": {"choices": [10, 12]}}, min_gap=12, plan_periods=30, last_changed={"basic": last})
+    assert pricing.optimize(run).changes.period.tolist() == [first_allowed]

@@ -27,6 +27,10 @@ def leaving(bill, before, usual=10):
     return chance(0.1, 0.5 * (bill / usual - 1) + 2 * rise(bill, before))
 
 
+def leaving_after_offer(bill, offer):
+    return chance(0.1, 0.5 * (bill / 10 - 1) + 2 * (bill - offer) / bill)
+
+
 def joining(price, rate=0.01, more=0.0):
     return chance(rate, -(price / 10 - 1) + more)
 
@@ -81,7 +85,7 @@ def with_offer(c, d, start, join_rates):
         yield offered * d(t) + (ended + members) * c(t)
         (fresh_list, fresh_offer), (lapsed_list, lapsed_offer) = join_rates(t)
         stay_offered = offered * (1 - leaving(d(t), d(t - 1), usual=8))
-        stay = ended * (1 - leaving(c(t), d(t - 1))) + members * (1 - leaving(c(t), c(t - 1)))
+        stay = ended * (1 - leaving_after_offer(c(t), d(t - 1))) + members * (1 - leaving(c(t), c(t - 1)))
         fresh, lapsed, offered, ended, members = (
             fresh * (1 - fresh_list - fresh_offer),
             lapsed * (1 - lapsed_list - lapsed_offer) + offered + ended + members - stay_offered - stay,
@@ -113,7 +117,10 @@ def retention(c, d):
         urge, tempted = 0.5 * (c(t) / 10 - 1) + 2 * rise(c(t), c(t - 1)), -0.7 * (d(t) / 8 - 1)
         weights = [0.1 * math.exp(urge - tempted / 4), 0.025 * math.exp(urge + tempted), 0.875 * math.exp(-urge / 7)]
         _, taking, staying = (members * weight / sum(weights) for weight in weights)
-        ended, members = saved * (1 - leaving(d(t), d(t - 1), usual=8)), staying + ended * (1 - leaving(c(t), d(t - 1)))
+        ended, members = (
+            saved * (1 - leaving(d(t), d(t - 1), usual=8)),
+            staying + ended * (1 - leaving_after_offer(c(t), d(t - 1))),
+        )
         members, saved = members + out * joining(c(t)), taking
         out = 10000 - saved - ended - members
 
@@ -236,3 +243,37 @@ def test_keeping_a_price_for_ever_needs_a_menu():
 def test_a_change_within_the_notice_period_is_refused():
     with pytest.raises(pricing.InputError, match="period 1 or later"):
         pricing.value({"model": LEVERS[notice], "discount": 0.9}, {"basic": [11]})
+
+
+DEAF = {"elasticity": {"signups": 0, "churn": 0}, "shock": 0, "signups": 0}
+
+
+def value_of(model, prices):
+    run = config(model, {"basic": {"choices": [10, 15]}}, 0.9, plan_periods=3)
+    return pricing.value(run, {"basic": prices})
+
+
+def test_a_retention_offer_does_not_take_away_a_kept_price():
+    offer = {"price": 8, "bills": 2, "elasticity": 0, "accepted": 0.3}
+    locked = dashboard(**DEAF, retention=offer) | {"rises_reach_subscribers": "never"}
+    assert value_of(locked, [10, 15]) == pytest.approx(value_of(locked, [10]), rel=1e-12)
+    on_legacy = dashboard(**DEAF, retention=offer, legacy=[{"price": 5, "subscribers": 1000}])
+    assert value_of(on_legacy, [15]) == pytest.approx(5000 / (1 - 0.9 * 0.9), rel=1e-10)
+
+
+@pytest.mark.parametrize("churn", [0.5, [0.5, 0.2]])
+def test_holding_prices_is_worth_the_same_under_any_grandfathering(churn):
+    held = [value_of(dashboard(term=4, churn=churn) | {"rises_reach_subscribers": how}, [10]) for how in (0, "never")]
+    assert held[1] == pytest.approx(held[0], rel=1e-10)
+
+
+def test_everyone_on_a_legacy_term_gets_their_remaining_bill():
+    model = dashboard(**DEAF, churn=0, term=4, legacy=[{"price": 5, "subscribers": 1000, "bills": 1}])
+    expected = 250 * (10 / (1 - 0.9) - 5 * (1 + 0.9 + 0.9**2 + 0.9**3))
+    assert value_of(model, [10]) == pytest.approx(expected, rel=1e-10)
+
+
+def test_the_end_of_a_deep_offer_does_not_drive_everyone_away():
+    market = pricing.load({"model": dashboard(intro=OFFER | {"price": 1}), "discount": 0.9}).market
+    leaves = market.transition(market.today)[1][1, market.states.index("basic_1_after_intro")]
+    assert leaves == pytest.approx(chance(0.1, 2 * 0.9))

@@ -90,7 +90,9 @@ class Wiring:
         possible = rate.real > 0
         first, more = (_side_by_side(rows, count, draws) for rows in self._arrivals(graph, dest))
         first_bill = len(self.signals) + 1
-        fixed = [tap.price for tap in self.taps if not isinstance(tap.price, str)]
+        fixed = list(
+            dict.fromkeys(x for tap in self.taps for x in (tap.price, tap.cap) if x and not isinstance(x, str))
+        )
         return Chain(
             dest=(dest[:, None] + count * np.arange(draws, dtype=np.int32)[:, None]).reshape(self.moves, -1),
             arrivals=first,
@@ -128,14 +130,17 @@ class Wiring:
         return table(list(enumerate(incoming)), 3), table(more or [(0, [])], 8)
 
     def _tap_cells(self, fixed: Sequence[float]) -> np.ndarray:
-        width = 1 + max(tap.last - tap.first for tap in self.taps)
+        width = 1 + max(tap.last - tap.first + bool(tap.cap) for tap in self.taps)
         cells = np.empty((len(self.taps), width), np.int32)
+        first_fixed = (self.memory + 1) * len(self.prices)
         for tap, row in self.taps.items():
             if isinstance(tap.price, str):
                 lags = np.minimum(tap.first + np.arange(width), tap.last)
                 cells[row] = lags * len(self.prices) + self.prices.index(tap.price)
+                if tap.cap:
+                    cells[row, -1] = first_fixed + fixed.index(tap.cap)
             else:
-                cells[row] = (self.memory + 1) * len(self.prices) + fixed.index(tap.price)
+                cells[row] = first_fixed + fixed.index(tap.price)
         return cells
 
 

@@ -64,8 +64,9 @@ def _read_seasons(model: LifecycleModel, graph: Graph) -> Iterator[Fault]:
         elif len(multipliers) != model.periods_a_year:
             yield Fault(("seasons", name), f"has {len(multipliers)} values; give {model.periods_a_year}")
         else:
-            new_year = model.period_of(model.start.replace(month=1, day=1))
-            graph.seasons[name] = np.roll(np.log(multipliers), new_year)
+            week, month = (model.start.timetuple().tm_yday - 1) // 7, model.start.month - 1
+            now = week if model.period == "week" else month * model.periods_a_year // 12
+            graph.seasons[name] = np.roll(np.log(multipliers), -now)
 
 
 def _least(a: Value, b: Value) -> Value:
@@ -131,13 +132,21 @@ class _SegmentMarket:
         on_list = plan.subscribers - sum(old.subscribers for old in plan.legacy)
         self._refuse_negative(on_list + 1e-9, ("plans", name, "legacy"), "has more subscribers than the plan")
         cohorts, settled = self._follow(self.journeys.newcomer(name), plan.signups)
-        paying = [member for member in cohorts if member.deal.kind != "trial"]
-        sizes = _spread(on_list, [cohorts[m] for m in paying if m not in settled], [cohorts[m] for m in settled])
-        for member, size in (cohorts | dict(zip(paying, sizes, strict=True))).items():
+        # One who is about to lock in today's price is at the same point as one who has, and shares their place.
+        kept = Deal("locked", 0, self.journeys.graph.prices[self.audience.price_of[name, ""]])
+        twins = {m: m._replace(deal=kept) for m in cohorts if m.deal == LIST and m._replace(deal=kept) in settled}
+        paying = [member for member in cohorts if member.deal.kind != "trial" and member not in twins]
+        recent = [cohorts[member] for member in paying if member not in settled]
+        cohorts |= zip(paying, _spread(on_list, recent, [cohorts[member] for member in settled]), strict=True)
+        for member, twin in twins.items():
+            cohorts[member] = _least(cohorts[member], cohorts[twin])
+            cohorts[twin] = cohorts[twin] - cohorts[member]
+        for member, size in cohorts.items():
             states[member].households = size
         for old in plan.legacy:
             for position in range(plan.term):
-                member = Member(name, self.journeys.top[name], Deal("locked", old.bills or 0, old.price), position)
+                bills = old.bills + (position > 0) if old.bills else 0  # within a term, its bill is already paid
+                member = Member(name, self.journeys.top[name], Deal("locked", bills, old.price), position)
                 self.journeys.visit(member)
                 states[member].households = states[member].households + old.subscribers / plan.term
         if len(paying) > 1:

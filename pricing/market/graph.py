@@ -19,17 +19,19 @@ class Tap(NamedTuple):
     price: str | float
     first: int = 0
     last: int = 0
+    cap: float = 0.0  # if given, a fixed price that it never exceeds
 
     def earlier(self, periods: int) -> "Tap":
         if not isinstance(self.price, str):
             return self
-        return Tap(self.price, self.first + periods, self.last + periods)
+        return self._replace(first=self.first + periods, last=self.last + periods)
 
 
 class Kind(IntEnum):
     LEVEL = 0  # tap / base - 1, in real terms
     RISE = 1  # max(tap / base - 1, 0)
     DIFFERS = 2  # 1 where tap and base differ, else 0
+    LOST_DISCOUNT = 3  # max(1 - base / tap, 0): like a rise when small, but bounded when a deep offer ends
 
 
 class Signal(NamedTuple):
@@ -48,8 +50,8 @@ def level(tap: Tap, today: float) -> Signal:
     return Signal(Kind.LEVEL, tap, Tap(float(today)))
 
 
-def rise(tap: Tap, before: Tap | None = None) -> Signal:
-    return Signal(Kind.RISE, tap, before or tap.earlier(1))
+def rise(tap: Tap) -> Signal:
+    return Signal(Kind.RISE, tap, tap.earlier(1))
 
 
 class Move(NamedTuple):

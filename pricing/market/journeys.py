@@ -9,14 +9,14 @@ from typing import NamedTuple
 from pricing.inputs.estimates import Curve, Value
 from pricing.market.arrays import MAX_STATES, too_large
 from pricing.market.audience import Audience
-from pricing.market.graph import Graph, Kind, Move, Signal, Slopes, State, Tap, level, rise
-from pricing.market.lifecycle import LifecycleModel
+from pricing.market.graph import Graph, Kind, Move, Signal, Slopes, State, Tap, level
+from pricing.market.lifecycle import OFFERS, LifecycleModel
 
 
 class Deal(NamedTuple):
     kind: str = ""  # the list price; or an offer's name, "trial" or "locked"
     bills_left: int = 0  # this one included; 0 is without end
-    price: float = 0.0  # where locked
+    price: float = 0.0  # where locked; on an offer, the locked price to return to
 
 
 LIST = Deal()
@@ -99,8 +99,8 @@ class Journeys:
 
     def _name_of(self, member: Member) -> str:
         def of_deal(deal: Deal) -> str:
-            what = f"at_{deal.price:.12g}" if deal.kind == "locked" else deal.kind
-            return what + (f"_{deal.bills_left}_left" if deal.bills_left else "")
+            parts = [deal.kind.replace("locked", ""), f"at_{deal.price:.12g}" if deal.price else ""]
+            return "_".join(filter(None, [*parts, f"{deal.bills_left}_left" if deal.bills_left else ""]))
 
         parts = [member.plan, str(member.tenure), f"+{member.position}" if member.position else ""]
         parts += [of_deal(member.deal), f"after_{of_deal(member.ended)}" if member.ended else ""]
@@ -115,7 +115,7 @@ class Journeys:
         if deal.kind == "locked":
             return Tap(deal.price)
         sheltered = 0 if deal.kind else min(self.delay, (tenure - 1) * self.plans[plan].term)
-        return Tap(self.audience.price_of[plan, deal.kind], 0, sheltered)
+        return Tap(self.audience.price_of[plan, deal.kind], 0, sheltered, deal.price)
 
     def _successor(self, member: Member) -> Member:
         term, deal = self.plans[member.plan].term, member.deal
@@ -123,7 +123,8 @@ class Journeys:
             return member._replace(position=member.position + 1)
         tenure = min(member.tenure + 1, self.top[member.plan])
         if deal.bills_left == 1:
-            return Member(member.plan, tenure, ended=deal._replace(bills_left=0) if term == 1 else None)
+            after = Deal("locked", 0, deal.price) if deal.kind in OFFERS and deal.price else LIST
+            return Member(member.plan, tenure, after, ended=deal._replace(bills_left=0) if term == 1 else None)
         return Member(member.plan, tenure, deal._replace(bills_left=max(deal.bills_left - 1, 0)))
 
     def _trial_state(self, member: Member) -> State:
@@ -185,16 +186,21 @@ class Journeys:
         offer = "" if deal.kind == "locked" else deal.kind
         leaving = [self.response(name, _at(plan.elasticity.churn, tenure), offer, bill), self.season("churn")]
         if bill != before:
-            leaving.append({rise(bill, before): _at(plan.shock, tenure) * self.audience.sensitivity})
+            earlier = (member.ended if plan.term == 1 else None) or member.deal
+            kind = Kind.LOST_DISCOUNT if earlier.kind in OFFERS and earlier.kind != deal.kind else Kind.RISE
+            leaving.append({Signal(kind, bill, before): _at(plan.shock, tenure) * self.audience.sensitivity})
         for other, cross in plan.cross_elasticity.items():
             if other != name:
                 leaving.append(self.response(other, _at(cross.churn, tenure)))
 
         churn, moves = _at(plan.churn, tenure), []
-        if plan.retention and member.deal.kind in ("", "locked") and not member.ended:
+        has_settled_price = not (member.deal.bills_left or member.ended or (self.locks and member.deal == LIST))
+        if plan.retention and has_settled_price:
             # Churn is net of saves, and a better offer takes its extra saves from those who would have left.
-            odds = plan.retention.accepted / (1 - plan.retention.accepted + 1e-12)
-            saved = Member(name, min(tenure + 1, self.top[name]), Deal("retention", plan.retention.bills))
+            odds = plan.retention.accepted / (1 - plan.retention.accepted)
+            saved = Member(
+                name, min(tenure + 1, self.top[name]), Deal("retention", plan.retention.bills, member.deal.price)
+            )
             tempted = self.response(name, plan.retention.elasticity, "retention")
             moves.append(Move(self._leads_to(saved), churn * odds, add_slopes(*leaving, tempted)))
             leaving.append(self.response(name, -plan.retention.elasticity * odds, "retention"))

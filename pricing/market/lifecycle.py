@@ -1,18 +1,32 @@
 """The lifecycle form: plans, tenure and time away, as a business describes itself."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from pricing.errors import Fault, Location, unknown
-from pricing.inputs.estimates import Chance, ChanceCurve, Count, Curve, Money, Multiplier, Response, ResponseCurve
-from pricing.inputs.numbers import Factor, Periods, Price, Share, SomePeriods, Yearly
+from pricing.inputs.estimates import (
+    ESTIMATE_SCHEMA,
+    Chance,
+    ChanceCurve,
+    Count,
+    Curve,
+    Money,
+    Multiplier,
+    Response,
+    ResponseCurve,
+    Value,
+    parse_estimate,
+)
+from pricing.inputs.numbers import Factor, Periods, Price, Range, Share, SomePeriods, Yearly
 from pricing.inputs.schema import NULLS, Section, mapping_at
 from pricing.market.setting import PriceName, Setting
 
 OFFERS = ("intro", "winback", "retention")
 MAX_DELAY = 120
+_ACCEPTED = Range("a share from 0 to 0.9", 0, 0.9, is_share=True)
 
 
 def _grandfathering(written: Any) -> int | Literal["never"]:
@@ -61,7 +75,7 @@ class Winback(Offer):
 
 
 class Retention(Offer):
-    accepted: Chance
+    accepted: Annotated[Value, PlainValidator(partial(parse_estimate, _ACCEPTED)), ESTIMATE_SCHEMA]
     """The share of those who try to cancel who take it, at today's offer price."""
 
 

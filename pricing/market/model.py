@@ -154,6 +154,11 @@ class Market:
                 f"{self.prices[early[0].price]} changes in period {early[0].period}, but the model gives "
                 f"{notice} period(s) of notice; move the change to period {notice} or later"
             )
+        if self.inflation and (schedule.cycle > 1 or schedule.shortest().repeat_from > self.inflation_periods):
+            raise InputError(
+                f"prices change after the {self.inflation_periods} periods for which inflation is modelled; "
+                "end the changes sooner, or raise the model's inflation.periods"
+            )
         return schedule.after(notice)
 
     def charged(self, announced: Schedule) -> Schedule:

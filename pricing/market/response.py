@@ -61,6 +61,7 @@ def features(chain: Chain, window: Array, calendar: Array) -> Array:
     calendar = xp.broadcast_to(calendar, (len(calendar), cases))
     kind = chain.signal_kind[:, None]
     of_change = xp.where(kind == int(Kind.RISE), xp.maximum(ratio - 1, 0), xp.abs(ratio - 1) > SAME_PRICE)
+    of_change = xp.where(kind == int(Kind.LOST_DISCOUNT), xp.maximum(1 - 1 / ratio, 0), of_change)
     signals = xp.where(kind == int(Kind.LEVEL), ratio / calendar[-1:] - 1, of_change)
     return xp.concatenate([signals, calendar[:-1], taps / calendar[-1:]])
 

@@ -82,7 +82,12 @@ class Rules:
         )
 
     def _periods_ago(self, when: int | dt.date) -> int:
-        return when if isinstance(when, int) else -self.market.model.period_of(when)
+        """Whole periods only, so that the gap is kept in calendar time too."""
+        if isinstance(when, int):
+            return when
+        model = self.market.model
+        most = 1 - model.period_of(when)
+        return next(periods for periods in range(most, most - 4, -1) if (model.date(-periods) or when) >= when)
 
     def _faults(self) -> Iterator[Fault]:
         model, at = self.market.model, ("optimize", "rules")
@@ -90,7 +95,7 @@ class Rules:
             yield Fault((*at, "change_months"), "needs the calendar; add `start` to the model, such as 2027-03")
         for name, when in (self.config.last_changed or {}).items():
             try:
-                if self._periods_ago(when) < 1:
+                if self._periods_ago(when) < 0 or when == model.start:
                     raise ValueError(f"is not before period 0 ({model.label(0)}); give an earlier date")
             except ValueError as error:
                 yield Fault((*at, "last_changed", name), str(error))

@@ -92,6 +92,7 @@ class Setting(Section):
 
     def money(self, amount: float, signed: bool = False) -> str:
         """A sum to about four figures, such as $17.42M."""
+        amount = round(amount, self.decimals)
         sign = "-" if amount < 0 else "+" if signed and amount > 0 else ""
         for size, suffix in ((1e9, "B"), (1e6, "M"), (1e4, "K")):
             if abs(amount) >= size:

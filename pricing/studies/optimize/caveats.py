@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from pricing.inputs.numbers import MAX_PERIODS
+from pricing.market.rules import FLOORS
 from pricing.market.schedule import Schedule, differs
 from pricing.solver.search import improve
 from pricing.studies.context import Context
 from pricing.studies.outlook import first_move
 
+NEAR_FLOOR = 0.002
 SAME_MOVE = 0.01  # continuous prices this close, in relative terms, are the same advice
 
 
@@ -55,6 +57,11 @@ def caveats(
         further = "higher" if side == "max" else "lower"
         at = market.model.price(bound)
         yield f"{name} rests on its {side} of {at}: the model would go {further}, so the bound sets this price."
+    if periods := context.problem.floor_periods:
+        slack = context.problem.slack(optimum.schedule.prices[None], optimum.schedule.repeat_from).reshape(-1, periods)
+        for rule, above in zip(np.array(FLOORS)[context.rules.floors > 0], slack, strict=True):
+            if above[-1] < NEAR_FLOOR:
+                yield f"{rule} is only just met in {market.model.when(periods - 1)}, the last of its floor_periods."
     if longer:
         move = first_move(market, market.charged(longer[1]))
         yield f"The first move depends on the plan's length. Planning {longer[0]} periods ahead, it is {move}."

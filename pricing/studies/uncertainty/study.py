@@ -1,5 +1,6 @@
 """The `uncertainty` section's answer."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -143,12 +144,14 @@ class UncertaintyResult(Result):
             [
                 r["number"],
                 f"{r['value']:,.8g}",
-                f"{r['doubt']:,.3g}" if r["has_range"] else "10% (assumed)",
-                money(r["gain_per_unit"] * r["doubt"]),
+                f"{r['value'] + step:,.{0 if abs(r['value']) >= 1000 else 4}f}"
+                + ("" if r["has_range"] else " (10% more)"),
+                money(r["gain_per_unit"] * step),
             ]
             for r in self._sensitivities.records()[:SENSITIVITIES_SHOWN]
+            for step in [math.copysign(r["doubt"], r["value"])]
         ]
-        yield Table(["number", "value", "if higher by", "the gain moves"], rows)
+        yield Table(["number", "value", "if it were", "the gain moves"], rows)
         if self.break_even:
             yield self._break_even_in_words(self.break_even)
         if self.population:
