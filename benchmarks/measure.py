@@ -37,7 +37,7 @@ def with_memory(*command):
 
 def context_of(config, overrides=None):
     project = pricing.load(config, overrides)
-    return Context(project.market, project.config.discounting(), project.config.optimize)
+    return Context(market=project.market, discounting=project.config.discounting(), config=project.config.optimize)
 
 
 def print_table(title, header, rows):

@@ -7,7 +7,21 @@ from pricing.errors import ConvergenceError, InfeasibleError, InputError, ModelW
 
 if TYPE_CHECKING:
     from pricing.project import load
-    from pricing.runner import Run, check, compare, export_schedule, optimize, run, uncertainty, value
+    from pricing.runner import (
+        Run,
+        check,
+        churn,
+        compare,
+        counterfactual,
+        export_schedule,
+        fit,
+        forecast,
+        ltv,
+        optimize,
+        run,
+        uncertainty,
+        value,
+    )
 
 __all__ = [
     "ConvergenceError",
@@ -17,9 +31,14 @@ __all__ = [
     "PricingError",
     "Run",
     "check",
+    "churn",
     "compare",
+    "counterfactual",
     "export_schedule",
+    "fit",
+    "forecast",
     "load",
+    "ltv",
     "optimize",
     "run",
     "uncertainty",

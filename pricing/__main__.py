@@ -1,3 +1,3 @@
-from pricing.cli import main
+from pricing.cli.commands import main
 
 main()

@@ -1,79 +1,130 @@
 """A run config and its model: read, overridden, and checked as a whole before any work starts."""
 
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, WithJsonSchema
 
-from pricing.errors import Fault, InputError, unknown
+from pricing.errors import Fault, InputError, Location, unknown
+from pricing.estimation.config import FitConfig
 from pricing.export.config import ExportConfig
 from pricing.inputs.document import Document, to_yaml
-from pricing.inputs.schema import mapping_at, validate
+from pricing.inputs.schema import NULLS, find, mapping_at, validate
 from pricing.market import limits
 from pricing.market.general import GeneralModel
 from pricing.market.lifecycle import LifecycleModel
 from pricing.market.model import Market, price_names, read_model
 from pricing.market.rules import Rules
 from pricing.market.schedule import Schedule
+from pricing.risk.config import ChurnConfig
+from pricing.service.config import ServiceConfig
 from pricing.solver.size import horizon_of, refuse_if_too_large
 from pricing.studies import discount
-from pricing.studies.compare.config import CompareConfig
+from pricing.studies.compare.config import CompareConfig, ScheduleSpec
 from pricing.studies.compare.own_schedules import DATE, REPEAT, read_schedule
+from pricing.studies.counterfactual.config import CounterfactualConfig
+from pricing.studies.forecast.config import ForecastConfig
+from pricing.studies.ltv.config import LtvConfig
 from pricing.studies.optimize.config import OptimizeConfig
 from pricing.studies.uncertainty.config import UncertaintyConfig
+from pricing.tables.config import TableSource
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
-SECTIONS = ("optimize", "compare", "uncertainty", "export")
+SEARCHES = ("optimize", "compare", "uncertainty", "export")
+STUDIES = ("ltv", "forecast", "counterfactual")
+SECTIONS = ("fit", *SEARCHES, *STUDIES, "churn")
 
 
 class RunConfig(discount.Discounting):
     opens_empty = SECTIONS
 
-    model: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})]
-    """The market model's file, relative to this one; or the model itself."""
+    model: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})] = None
+    """The market model's file, relative to this one; or the model itself. `fit` makes one in its place."""
     seed: int = Field(0, ge=0)
     fiscal_year_starts: limits.Month = 1
     """The first month of the fiscal year, for quarterly projections."""
+    fit: FitConfig | None = None
     optimize: OptimizeConfig | None = None
     compare: CompareConfig | None = None
     uncertainty: UncertaintyConfig | None = None
     export: ExportConfig | None = None
+    ltv: LtvConfig | None = None
+    forecast: ForecastConfig | None = None
+    counterfactual: CounterfactualConfig | None = None
+    churn: ChurnConfig | None = None
+    service: ServiceConfig | None = None
+    """For `pricing service`; `pricing run` leaves it alone."""
 
 
 @dataclass(frozen=True)
 class Project:
-    """A valid config, with its market and the user's own schedules."""
+    """A valid config, with its market and the user's own schedules. One that fits has no market until it has run."""
 
     config: RunConfig
-    market: Market
-    schedules: dict[str, Schedule]
-    warnings: list[str]
     document: Document
+    model_overrides: Mapping[str, Any]
+    known_market: Market | None = None
+    schedules: dict[str, Schedule] = field(default_factory=dict)
+
+    @property
+    def market(self) -> Market:
+        if self.known_market is None:
+            raise InputError(f"{self.document.name}: has no `model`")
+        return self.known_market
 
     @property
     def discount(self) -> float:
         return self.config.factor(self.market.model.periods_a_year)
 
+    @cached_property
+    def warnings(self) -> list[str]:
+        of_model = self.known_market.warnings() if self.known_market else []
+        return list(map(str, [*map(self.document.locate, self.config.warnings()), *of_model]))
+
+    def with_model(self, written: Document) -> "Project":
+        """The project once its model has been fitted."""
+        market, faults = _market(self.document, self.config, lambda: written, self.model_overrides)
+        if faults or market is None:
+            raise _all_of(faults, self.document)
+        return self.with_market(market)
+
+    def with_market(self, market: Market) -> "Project":
+        with self.document.locating():
+            return replace(self, known_market=market, schedules=_checked(self.config, market, self.document))
+
+    def _named_files(self) -> dict[Location, list[Path]]:
+        """The files that the config names, by their keys."""
+        folder = self.document.folder
+        named = {at: source.files(folder) for at, source in find(self.config, TableSource) if source.patterns}
+        for at, spec in find(self.config, ScheduleSpec):
+            if spec.file and (folder / spec.file).is_file():
+                named[at] = [folder / spec.file]
+        return named
+
     def input_files(self) -> list[Path]:
-        specs = self.config.compare.schedules.values() if self.config.compare else ()
-        schedules = [self.document.folder / spec.file for spec in specs if spec.file]
-        return [Path(self.document.name), Path(self.market.document.name), *schedules]
+        model = [Path(self.market.document.name)] if self.config.model else []
+        return [Path(self.document.name), *model, *(path for paths in self._named_files().values() for path in paths)]
 
     def resolved(self) -> dict[str, bytes]:
-        """Files from which the run can be repeated: overrides applied, and nothing outside them needed."""
-        data = self.document.data | {"model": "model.yaml", "seed": self.config.seed}
+        """Files from which the run can be repeated: overrides applied, and nothing outside them needed but data."""
+        data, files = _copied(self.document.data) | {"seed": self.config.seed}, {}
+        for (*parents, key), paths in self._named_files().items():
+            holder, whole = reduce(getitem, parents, data), [str(path.resolve()) for path in paths]
+            given = whole[0] if len(whole) == 1 else whole
+            holder[key] = holder[key] | {"file": given} if isinstance(holder[key], dict) else given
         if self.config.optimize:
-            data["optimize"] = data["optimize"] | {"solver": dict(self.config.optimize.solver)}
+            data["optimize"]["solver"] = dict(self.config.optimize.solver)
         if self.schedules:
-            data["compare"] = data["compare"] | {"schedules": {n: self._inline(s) for n, s in self.schedules.items()}}
-        model = self.market.document
-        return {
-            "resolved/config.yaml": to_yaml(data).encode(),
-            "resolved/model.yaml": (model.text or to_yaml(model.data)).encode(),
-        }
+            data["compare"]["schedules"] = {name: self._inline(s) for name, s in self.schedules.items()}
+        if self.config.model:
+            data["model"], model = "model.yaml", self.market.document
+            files["resolved/model.yaml"] = (model.text or to_yaml(model.data)).encode()
+        return {"resolved/config.yaml": to_yaml(data).encode(), **files}
 
     def _inline(self, schedule: Schedule) -> dict[str, Any]:
         rows = enumerate(schedule.prices.tolist())
@@ -81,6 +132,13 @@ class Project:
             "changes": {t: dict(zip(self.market.prices, row, strict=True)) for t, row in rows},
             REPEAT: schedule.repeat_from,
         }
+
+
+def _copied(data: Any) -> Any:
+    """Mappings and lists are copied; data frames are not."""
+    if isinstance(data, dict):
+        return {key: _copied(value) for key, value in data.items()}
+    return list(map(_copied, data)) if isinstance(data, list) else data
 
 
 def json_schema(kind: str) -> dict[str, Any]:
@@ -99,20 +157,51 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Project:
     for key in [key for key in overrides if not key.startswith("model.")]:
         document.override(key, overrides.pop(key))
     config, faults = validate(RunConfig, document.data)
-    faults += [*document.repeats, *discount.cross_check(document.data)]
-    market, names = None, []
+    faults += [*document.repeats, *discount.cross_check(document.data), *_section_faults(document.data)]
+    given, market = _sections(document.data), None
+    if "fit" not in given and (overrides or not given or given - {"churn", "service"}):
+        market, of_model = _market(document, config, lambda: _model_document(document), overrides)
+        faults += of_model
+    else:
+        faults += _cross_check(document.data, [])
+    if faults or config is None:
+        raise _all_of(faults, document)
+    project = Project(config, document, overrides)
+    return project.with_market(market) if market else project
+
+
+def _sections(data: dict[str, Any]) -> set[str]:
+    return {key for key in ("model", *SECTIONS, "service") if data.get(key, "null") != "null"}
+
+
+def _section_faults(data: dict[str, Any]) -> Iterator[Fault]:
+    given = _sections(data)
+    if {"fit", "model"} <= given:
+        yield Fault(("model",), "is given as well as `fit`, which makes one; keep one, and see `fit.assume`")
+    for section in SEARCHES[1:]:
+        if section in given and "optimize" not in given:
+            yield Fault((section,), "needs an `optimize` section, which says what prices are allowed; add one")
+
+
+def _market(
+    document: Document, config: RunConfig | None, model: Callable[[], Document], overrides: Mapping[str, Any]
+) -> tuple[Market | None, list[Fault]]:
+    """The market, if it is valid, and the faults of the model and of the config's names for its prices."""
+    market, names, faults = None, [], []
     try:
-        written = _model_document(document, overrides)
+        written = model()
+        for key, value in overrides.items():
+            written.override(key.removeprefix("model."), value)
         names = price_names(written.data)
         market = Market(read_model(written), written, _menus(config))
         names = market.prices
     except InputError as error:
         faults += error.faults
-    faults += _cross_check(document.data, names)
-    if faults or market is None or config is None:
-        raise InputError(sorted(map(document.locate, faults), key=_file_order))
-    with document.locating():
-        return _checked(config, market, document)
+    return market, [*faults, *_cross_check(document.data, names)]
+
+
+def _all_of(faults: list[Fault], document: Document) -> InputError:
+    return InputError(sorted(map(document.locate, faults), key=_file_order))
 
 
 def _file_order(fault: Fault) -> tuple[str, int]:
@@ -120,22 +209,17 @@ def _file_order(fault: Fault) -> tuple[str, int]:
     return name, int(line) if line.isdecimal() else 0
 
 
-def _model_document(config: Document, overrides: Mapping[str, Any]) -> Document:
+def _model_document(config: Document) -> Document:
     given = config.data.get("model")
     if isinstance(given, dict):
-        document = config.part("model")
-    elif not isinstance(given, str):
-        raise InputError(
-            [Fault(("model",), "is missing; add it" if given is None else "should be a file's name, or a model")]
-        )
-    elif not (config.folder / given).is_file():
+        return config.part("model")
+    if not isinstance(given, str) or given == "null":
+        missing = "is missing; add it, or a `fit` section that makes one"
+        raise InputError([Fault(("model",), missing if given in NULLS else "should be a file's name, or a model")])
+    if not (config.folder / given).is_file():
         where = os.path.normpath(config.folder / given)
         raise InputError([Fault(("model",), f"there is no file {where}; paths are relative to the config")])
-    else:
-        document = Document.load(config.folder / given, "model")
-    for key, value in overrides.items():
-        document.override(key.removeprefix("model."), value)
-    return document
+    return Document.load(config.folder / given, "model")
 
 
 def _menus(config: RunConfig | None) -> dict[str, list[float]]:
@@ -144,9 +228,6 @@ def _menus(config: RunConfig | None) -> dict[str, list[float]]:
 
 def _cross_check(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
     yield from limits.cross_check(data.get("optimize"), prices, ("optimize",))
-    for section in SECTIONS[1:]:
-        if data.get(section, "null") != "null" and "optimize" not in data:
-            yield Fault((section,), "needs an `optimize` section, which says what prices are allowed; add one")
     for name in mapping_at(data, "export", "stripe", "products"):
         if prices and name not in prices:
             yield Fault(("export", "stripe", "products", name), unknown("price", name, prices))
@@ -187,7 +268,8 @@ def _plan_faults(rules: Rules) -> Iterator[Fault]:
         )
 
 
-def _checked(config: RunConfig, market: Market, document: Document) -> Project:
+def _checked(config: RunConfig, market: Market, document: Document) -> dict[str, Schedule]:
+    """The user's own schedules, once all that needs both the config and the market has been checked."""
     faults, schedules = list(_faults_with_market(config, market)), {}
     for name, spec in config.compare.schedules.items() if config.compare else ():
         try:
@@ -206,5 +288,4 @@ def _checked(config: RunConfig, market: Market, document: Document) -> Project:
             faults += error.faults
     if faults:
         raise InputError(faults)
-    warnings = [*map(document.locate, config.warnings()), *market.warnings()]
-    return Project(config, market, schedules, list(map(str, warnings)), document)
+    return schedules

@@ -7,7 +7,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,6 +65,21 @@ def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else value
 
 
+@dataclass(frozen=True)
+class Chart:
+    """What to draw, from a table with a row for each point. Fields after `table` name its columns."""
+
+    title: str
+    kind: Literal["line", "step", "bar", "point"]
+    unit: Literal["count", "money", "share", "number"]  # of `y`
+    table: Table
+    x: str
+    y: str
+    series: str | None = None
+    low: str | None = None  # with `high`, a band; empty cells leave it out
+    high: str | None = None
+
+
 class Heading(str):
     pass
 
@@ -88,6 +103,10 @@ class Result(ABC):
     @abstractmethod
     def story(self) -> Iterator[Block]:
         """The answer in words, for the terminal."""
+
+    def charts(self) -> Iterator[Chart]:
+        """For the report and notebooks. Like the story, they hold no customer's id."""
+        return iter(())
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.story()))

@@ -4,26 +4,34 @@ import os
 import platform
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pricing.errors import InputError, ModelWarning
 from pricing.outputs import SUMMARY, write_files
-from pricing.project import SECTIONS, Project, Source, load
-from pricing.results import Block, Result, Table, to_json
+from pricing.project import SEARCHES, SECTIONS, STUDIES, Project, RunConfig, Source, load
+from pricing.results import Block, Chart, Result, Table, to_json
+from pricing.studies.compare.config import OPTIMUM
 from pricing.studies.compare.own_schedules import schedule_from_python
 from pricing.studies.readback import Readback, assumed
 
 if TYPE_CHECKING:
+    from pricing.estimation.study import FitResult
     from pricing.export.study import ExportResult
+    from pricing.risk.study import ChurnResult
+    from pricing.studies.basis import Basis
     from pricing.studies.compare.study import CompareResult
+    from pricing.studies.counterfactual.study import CounterfactualResult
+    from pricing.studies.forecast.study import ForecastResult
+    from pricing.studies.ltv.study import LtvResult
     from pricing.studies.optimize.study import OptimizeResult
     from pricing.studies.uncertainty.study import UncertaintyResult
 
 MOST_WARNINGS = 10
 Overrides = Mapping[str, Any] | None
+Progress = Callable[[str], None]
 Folder = str | os.PathLike[str]
 
 
@@ -32,27 +40,34 @@ class Run(Result):
     """A result for each section that the config has."""
 
     project: Project
-    optimize: "OptimizeResult"
+    fit: "FitResult | None" = None
+    optimize: "OptimizeResult | None" = None
     compare: "CompareResult | None" = None
     uncertainty: "UncertaintyResult | None" = None
     export: "ExportResult | None" = None
+    ltv: "LtvResult | None" = None
+    forecast: "ForecastResult | None" = None
+    counterfactual: "CounterfactualResult | None" = None
+    churn: "ChurnResult | None" = None
 
     def _results(self) -> dict[str, Result]:
         return {name: result for name in SECTIONS if (result := getattr(self, name))}
 
+    @property
+    def assumptions(self) -> list[str]:
+        return market.graph.assumptions if (market := self.project.known_market) else []
+
     def summary(self) -> dict[str, Any]:
-        market = self.project.market
         about = {
             "format": 1,
             "versions": {"python": platform.python_version()}
             | {p: version(p) for p in ("subscription-pricing", "jax", "numpy")},
             "seed": self.project.config.seed,
-            "discount": self.project.discount,
-            **{key: getattr(market.model, key) for key in ("period", "start", "currency")},
-            "figures": market.figures,
-            "assumptions": market.graph.assumptions,
-            "warnings": self.project.warnings,
         }
+        if market := self.project.known_market:
+            about |= {key: getattr(market.model, key) for key in ("period", "start", "currency")}
+            about |= {"discount": self.project.discount or None, "figures": market.figures}
+        about |= {"assumptions": self.assumptions, "warnings": self.project.warnings}
         return {name: result.summary() for name, result in self._results().items()} | {"run": about}
 
     def files(self) -> dict[str, Table | bytes]:
@@ -65,7 +80,11 @@ class Run(Result):
     def story(self) -> Iterator[Block]:
         for result in self._results().values():
             yield from result.story()
-        yield from assumed(self.project.market.graph.assumptions)
+        yield from assumed(self.assumptions)
+
+    def charts(self) -> Iterator[Chart]:
+        for result in self._results().values():
+            yield from result.charts()
 
     def write(self, out: Folder) -> None:
         """Write every file into `out`, or none."""
@@ -73,17 +92,28 @@ class Run(Result):
         write_files(Path(out), files, self.project.input_files())
 
 
-def _load(config: Source, overrides: Overrides) -> Project:
-    project = load(config, overrides)
+def _quietly(message: str) -> None:
+    pass
+
+
+def _prepare(config: Source, overrides: Overrides, progress: Progress = _quietly) -> tuple[Project, "FitResult | None"]:
+    """The project with its model, which is fitted first where the config says so."""
+    project, fitted = load(config, overrides), None
+    if settings := project.config.fit:
+        from pricing.estimation.study import FitResult
+
+        with project.document.locating():
+            fitted = FitResult(settings, project.document.folder, project.config.seed, progress)
+        project = project.with_model(fitted.document())
     more = len(project.warnings) - MOST_WARNINGS
     for message in project.warnings[:MOST_WARNINGS] + [f"... and {more} more"] * (more > 0):
         warnings.warn(message, ModelWarning, stacklevel=3)
-    return project
+    return project, fitted
 
 
 def check(config: Source, *, overrides: Overrides = None) -> Readback:
     """Validate a config without solving it, and read its model back in business terms."""
-    project = _load(config, overrides)
+    project, _ = _prepare(config, overrides)
     return Readback(project.market, project.discount, project.warnings)
 
 
@@ -97,40 +127,63 @@ def value(
     """The exact value of one schedule: a file, or a data frame or mapping with a column of each price that moves."""
     from pricing.chain.evaluator import Evaluator
 
-    project = _load(config, overrides)
+    project, _ = _prepare(config, overrides)
     given = schedule_from_python(project.market, schedule, repeat_from)
     market = project.market.covering([given])
     return float(Evaluator(market, market.chain(project.discount)).values_of([market.announced(given)])[0, 0])
 
 
 def run(
-    config: Source,
-    out: Folder | None = None,
-    *,
-    overrides: Overrides = None,
-    progress: Callable[[str], None] | None = None,
+    config: Source, out: Folder | None = None, *, overrides: Overrides = None, progress: Progress | None = None
 ) -> Run:
     """Run every section of a config, given as a path or a mapping; with `out`, also write the files there."""
-    project = _load(config, overrides)
-    if project.config.optimize is None:
-        raise InputError(f"{project.document.name}: has nothing to run; add an `optimize` section")
     if out is not None and Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"{out}: is a file, not a folder; choose another --out")
+    progress = progress or _quietly
+    project, fitted = _prepare(config, overrides, progress)
+    if not any(getattr(project.config, name) for name in SECTIONS):
+        raise InputError(f"{project.document.name}: has nothing to run; add a section: {', '.join(SECTIONS)}")
     with project.document.locating():
-        result = _run_sections(project, progress or (lambda message: None))
+        result = Run(project, fitted, **_run_sections(project, fitted, progress))
     if out is not None:
         result.write(out)
     return result
 
 
-def _run_sections(project: Project, progress: Callable[[str], None]) -> Run:
-    # Imported here, so that checking a config never loads JAX and a run loads only what it uses.
+# Sections are imported as they run, so that checking a config never loads JAX and a run loads only what it uses.
+def _run_sections(project: Project, fitted: "FitResult | None", progress: Progress) -> dict[str, Any]:
+    config, results = project.config, dict[str, Any]()
+    if project.known_market:
+        from pricing.studies.basis import Basis
+
+        basis = Basis(
+            market=project.market,
+            discounting=config.discounting(),
+            seed=config.seed,
+            fiscal_year_starts=config.fiscal_year_starts,
+            folder=project.document.folder,
+            progress=progress,
+            fit=fitted,
+            scale=config.uncertainty.scale if config.uncertainty else {},
+        )
+        results, basis = _run_searches(project, basis)
+        results |= _run_studies(config, basis)
+    if config.churn:
+        from pricing.risk.study import ChurnResult
+
+        results["churn"] = ChurnResult(config.churn, project.document.folder, config.seed, progress)
+    return results
+
+
+def _run_searches(project: Project, basis: "Basis") -> tuple[dict[str, Any], "Basis"]:
+    """The sections that look for schedules, and the basis with those that they found."""
+    config, results = project.config, dict[str, Any]()
+    if not config.optimize:
+        return results, basis
     from pricing.studies.context import Context
     from pricing.studies.optimize.study import OptimizeResult
 
-    config, results = project.config, dict[str, Any]()
-    settings: Any = config.optimize
-    context = Context(project.market, config.discounting(), settings, config.seed, config.fiscal_year_starts, progress)
+    context = Context(**vars(basis), config=config.optimize)
     if config.compare:
         from pricing.studies.compare.study import CompareResult
 
@@ -144,16 +197,39 @@ def _run_sections(project: Project, progress: Callable[[str], None]) -> Run:
 
         results["export"] = ExportResult(context, config.export)
     # Last, because a compared policy may have led to a better optimum.
-    return Run(project, OptimizeResult(context), **results)
+    results["optimize"] = OptimizeResult(context)
+    return results, replace(basis, named={OPTIMUM: context.optimum.schedule, **context.policies})
+
+
+def _run_studies(config: RunConfig, basis: "Basis") -> Iterator[tuple[str, Result]]:
+    if config.ltv:
+        from pricing.studies.ltv.study import LtvResult
+
+        yield "ltv", LtvResult(basis, config.ltv)
+    if config.forecast:
+        from pricing.studies.forecast.study import ForecastResult
+
+        yield "forecast", ForecastResult(basis, config.forecast)
+    if config.counterfactual:
+        from pricing.studies.counterfactual.study import CounterfactualResult
+
+        yield "counterfactual", CounterfactualResult(basis, config.counterfactual)
 
 
 def _section(
     name: str, config: Source, overrides: Overrides, options: dict[str, Any], out: Folder | None = None
 ) -> Any:
-    """Run one section with `options` as its keys, after only those sections that supply its policies."""
-    later = dict.fromkeys(SECTIONS[SECTIONS.index(name) + 1 :], "null")
+    """Run one section with `options` as its keys, after only those sections that supply its model or policies."""
+    before = SECTIONS[: SECTIONS.index(name)]
+    needed = () if name == "churn" else ("fit", *SEARCHES) if name in STUDIES else before
+    others = {section: "null" for section in SECTIONS if section not in (name, *needed)}
     chosen = {f"{name}.{key}": value for key, value in options.items()}
-    return getattr(run(config, out, overrides={f"{name}.": None, **(overrides or {}), **later, **chosen}), name)
+    return getattr(run(config, out, overrides={f"{name}.": None, **(overrides or {}), **others, **chosen}), name)
+
+
+def fit(config: Source | None = None, *, overrides: Overrides = None, **options: Any) -> "FitResult":
+    """A market model from billing history. Keywords are the keys of the `fit` section, and need no config."""
+    return _section("fit", config or {}, overrides, options)
 
 
 def optimize(config: Source, *, overrides: Overrides = None, **options: Any) -> "OptimizeResult":
@@ -174,3 +250,23 @@ def uncertainty(config: Source, *, overrides: Overrides = None, **options: Any) 
 def export_schedule(config: Source, out: Folder, *, overrides: Overrides = None, **options: Any) -> "ExportResult":
     """Run the config and write its files, with an export. Keywords are the keys of the `export` section."""
     return _section("export", config, overrides, options, out)
+
+
+def ltv(config: Source, *, overrides: Overrides = None, **options: Any) -> "LtvResult":
+    """Lifetime values, classic and incremental. Keywords are the keys of the `ltv` section."""
+    return _section("ltv", config, overrides, options)
+
+
+def forecast(config: Source, *, overrides: Overrides = None, **options: Any) -> "ForecastResult":
+    """Subscribers and revenue ahead. Keywords are the keys of the `forecast` section."""
+    return _section("forecast", config, overrides, options)
+
+
+def counterfactual(config: Source, *, overrides: Overrides = None, **options: Any) -> "CounterfactualResult":
+    """What a price change earned, or would earn. Keywords are the keys of the `counterfactual` section."""
+    return _section("counterfactual", config, overrides, options)
+
+
+def churn(config: Source | None = None, *, overrides: Overrides = None, **options: Any) -> "ChurnResult":
+    """Each customer's risk, from order history. Keywords are the keys of the `churn` section, and need no config."""
+    return _section("churn", config or {}, overrides, options)

@@ -1,5 +1,6 @@
 """The base of every schema, and pydantic's errors put in users' words."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -42,6 +43,7 @@ class Section(BaseModel):
 
 
 S = TypeVar("S", bound=Section)
+T = TypeVar("T")
 
 
 def validate(schema: type[S], data: Any) -> tuple[S | None, list[Fault]]:
@@ -79,6 +81,16 @@ def _keys_at(schema: type[Section], at: Location) -> list[str]:
     for key in at:
         nodes = [form for node in nodes for form in forms(child(node, key))]
     return [key for node in nodes for key in node.get("properties", {})]
+
+
+def find(item: Any, kind: type[T], at: Location = ()) -> Iterator[tuple[Location, T]]:
+    """Every value of one type within a validated section, with its keys."""
+    if isinstance(item, kind):
+        yield at, item
+    elif isinstance(item, BaseModel | dict | list):
+        entries = enumerate(item) if isinstance(item, list) else dict(item).items()
+        for key, value in entries:
+            yield from find(value, kind, (*at, key))
 
 
 def mapping_at(data: Any, *keys: str) -> dict[str, Any]:

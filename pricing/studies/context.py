@@ -1,6 +1,6 @@
-"""What the sections of one run share: the market, the rules, and schedules already found."""
+"""What the sections that search for schedules share: the rules, and schedules already found."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,30 +9,18 @@ import numpy as np
 from pricing.chain.evaluator import Evaluator
 from pricing.errors import ConvergenceError
 from pricing.market.limits import RulesConfig
-from pricing.market.model import Market
 from pricing.market.rules import FLOORS, Rules
 from pricing.market.schedule import Schedule
 from pricing.solver.problem import Candidate, Problem, shortfall
 from pricing.solver.search import Solution, solve
-from pricing.studies.discount import Discounting
+from pricing.studies.basis import Basis
 from pricing.studies.optimize.config import OptimizeConfig
 
 
-@dataclass
-class Context:
-    """Schedules here are as announced; `Market.charged` gives what users see."""
-
-    market: Market
-    discounting: Discounting
+@dataclass(kw_only=True)
+class Context(Basis):
     config: OptimizeConfig
-    seed: int = 0
-    fiscal_year_starts: int = 1
-    progress: Callable[[str], None] = lambda message: None
     policies: dict[str, Schedule] = field(default_factory=dict)  # beyond the optimum and holding
-
-    @cached_property
-    def discount(self) -> float:
-        return self.discounting.factor(self.market.model.periods_a_year)
 
     @cached_property
     def rules(self) -> Rules:
@@ -45,10 +33,6 @@ class Context:
     @property
     def evaluator(self) -> Evaluator:
         return self.problem.evaluator
-
-    @cached_property
-    def hold(self) -> Schedule:
-        return Schedule.held(self.market.today)
 
     @cached_property
     def hold_value(self) -> float:

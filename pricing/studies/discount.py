@@ -28,8 +28,10 @@ class Discounting(Section):
     """Or the yearly interest rate, such as 0.1."""
 
     def factor(self, periods_a_year: int) -> Value:
-        rate = self.discount_rate_per_year
-        return self.discount + 0.0 if rate is None else (1 + rate) ** (-1 / periods_a_year)
+        """Zero where neither is given, as in a run that values nothing."""
+        if (rate := self.discount_rate_per_year) is not None:
+            return (1 + rate) ** (-1 / periods_a_year)
+        return 0.0 if self.discount is None else self.discount + 0.0
 
     def discounting(self) -> "Discounting":
         given = self.model_fields_set & Discounting.model_fields.keys()
@@ -44,7 +46,7 @@ class Discounting(Section):
 
 def cross_check(data: Any) -> Iterator[Fault]:
     given = [key for key in Discounting.model_fields if mapping_at(data).get(key) not in NULLS]
-    if not given:
+    if not given and any(mapping_at(data).get(section, "null") != "null" for section in ("optimize", "ltv")):
         yield Fault(
             ("discount",), "is missing; add `discount_rate_per_year: 0.1`, or a factor per period as `discount`"
         )

@@ -138,8 +138,9 @@ class Readback(Result):
             f"Long-run elasticity is the % change in subscribers after {LONG_RUN_YEARS} years for a 1% higher price. "
             "For a whole service it is usually between -0.5 and -1.5."
         )
-        rate = self.discount**-model.periods_a_year - 1
-        yield f"The discount is {self.discount:.6g} a {model.period}, which is an interest rate of {rate:.1%} a year."
+        if self.discount:
+            rate = self.discount**-model.periods_a_year - 1
+            yield f"The discount is {self.discount:.6g} a {model.period}, an interest rate of {rate:.1%} a year."
         yield from assumed(self.assumptions)
 
 

@@ -13,7 +13,7 @@ from pricing.inputs.estimates import Estimate, Value, map_estimates
 from pricing.market.arrays import some_draws
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
-from pricing.studies.context import Context
+from pricing.studies.basis import Basis
 
 SLOPES_AT_ONCE = 6_000_000  # bounds memory, however many draws there are
 STATES_AT_ONCE = 12_000  # enough for long vectors, few enough to stay in cache
@@ -26,10 +26,10 @@ def dotted(at: Location) -> str:
 class Numbers:
     """The model's and the discount's numbers by dotted name, and multipliers on groups of them by pattern."""
 
-    def __init__(self, context: Context, scale: Mapping[str, Estimate]) -> None:
-        self.context, self.scale = context, dict(scale)
+    def __init__(self, basis: Basis, scale: Mapping[str, Estimate]) -> None:
+        self.basis, self.scale = basis, dict(scale)
         self.stated: dict[str, Estimate] = {}
-        for section in (context.market.model, context.discounting):
+        for section in (basis.market.model, basis.discounting):
             map_estimates(section, lambda at, estimate: self.stated.setdefault(dotted(at), estimate))
         unmatched = [pattern for pattern in scale if not self.matches(pattern)]
         if unmatched:
@@ -52,8 +52,8 @@ class Numbers:
                 value = value * factor if fnmatchcase(name, pattern) else value
             return value
 
-        market = self.context.market
-        discount = map_estimates(self.context.discounting, number).factor(market.model.periods_a_year)
+        market = self.basis.market
+        discount = map_estimates(self.basis.discounting, number).factor(market.model.periods_a_year)
         if np.max(np.real(market.real_discount(discount))) >= 1:
             raise InputError("in some draws the discount, after inflation, is not below 1; narrow its range")
         is_complex = any(np.iscomplexobj(value) for value in (*values.values(), *scales.values()))
@@ -69,7 +69,7 @@ class Draws:
         def drawn(name: str, estimate: Estimate) -> np.ndarray:
             # Listed draws belong together: the first of one number goes with the first of every other.
             key = "listed" if "draws" in estimate.spread else name
-            generator = np.random.default_rng([numbers.context.seed, stream, zlib.crc32(key.encode())])
+            generator = np.random.default_rng([numbers.basis.seed, stream, zlib.crc32(key.encode())])
             return estimate.quantiles((generator.permutation(count) + generator.random(count)) / count)
 
         self.values = {name: drawn(name, x) for name, x in numbers.stated.items() if x.spread}
@@ -86,7 +86,7 @@ class Draws:
 
     def _batches(self, size: int) -> Iterator[np.ndarray]:
         """Equal batches of a whole number of `size` draws; the last is filled up with repeats."""
-        most = max(SLOPES_AT_ONCE // (self.numbers.context.market.wiring.size * size), 1)
+        most = max(SLOPES_AT_ONCE // (self.numbers.basis.market.wiring.size * size), 1)
         groups = -(-self.count // size)
         batches = -(-groups // most)
         batches += batches % 2 if groups > 1 else 0
@@ -94,7 +94,7 @@ class Draws:
 
     def values_of(self, schedules: Sequence[Schedule]) -> np.ndarray:
         """[draws, schedules]."""
-        market, shortest = self.numbers.context.market, [schedule.shortest() for schedule in schedules]
+        market, shortest = self.numbers.basis.market, [schedule.shortest() for schedule in schedules]
         size = max(STATES_AT_ONCE // len(market.states), 1)
 
         def of_batch(which: np.ndarray) -> np.ndarray:

@@ -3,19 +3,17 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table as Grid
 from rich.text import Text
 
+from pricing.cli import service
+from pricing.cli.terminal import Config, Settings, messages, overrides, show
 from pricing.errors import InputError, ModelWarning, PricingError
-from pricing.results import Block, Heading, Note, Table, to_json
+from pricing.results import to_json
 
 app = typer.Typer(
     help="Tells a subscription business what to charge, and when.",
@@ -23,47 +21,12 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-output = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
-messages = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
-
-Config = Annotated[Path, typer.Argument(help="The run config, a YAML file.", show_default=False)]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a key: seed=1, model.plans.basic.churn=0.04."),
-]
+app.add_typer(service.app, name="service")
 
 
 class Kind(StrEnum):
     CONFIG = "config"
     MODEL = "model"
-
-
-def _overrides(settings: list[str] | None) -> dict[str, str]:
-    if malformed := [setting for setting in settings or () if "=" not in setting]:
-        raise InputError(f"--set {malformed[0]}: should be KEY=VALUE, such as optimize.rules.min_gap=6")
-    return {key.strip(): value for key, _, value in (setting.partition("=") for setting in settings or ())}
-
-
-def _show(blocks: Iterable[Block]) -> None:
-    for block in blocks:
-        if isinstance(block, Table):
-            grid = Grid(box=box.SIMPLE_HEAD, show_edge=False)
-            for index, name in enumerate(block.columns):
-                is_numeric = index > 0 and all(
-                    str(row[index])[-2:].strip("%KMB)")[-1:].isdigit() or row[index] in ("", "-") for row in block.rows
-                )
-                grid.add_column(Text(name), justify="right" if is_numeric else "left", overflow="fold")
-            for row in block.rows:
-                grid.add_row(*map(Text, row))
-            output.print(grid)
-        elif isinstance(block, Heading):
-            output.print(f"\n{block}", style="bold", soft_wrap=True)
-        else:
-            output.print(
-                f"Note: {block}" if isinstance(block, Note) else block,
-                style="yellow" if isinstance(block, Note) else None,
-                soft_wrap=True,
-            )
 
 
 @app.command()
@@ -84,8 +47,8 @@ def run(
                 stages.add(stage)
                 messages.print(f"{stage}...")
 
-        result = runner.run(config, out, overrides=_overrides(settings), progress=progress)
-    _show([*result.story(), f"\nResults are in {out}"])
+        result = runner.run(config, out, overrides=overrides(settings), progress=progress)
+    show([*result.story(), f"\nResults are in {out}"])
 
 
 @app.command()
@@ -98,11 +61,11 @@ def check(
     from pricing import runner
     from pricing.inputs.document import to_yaml
 
-    readback = runner.check(config, overrides=_overrides(settings))
+    readback = runner.check(config, overrides=overrides(settings))
     if expand:
         typer.echo(to_yaml(readback.market.general_form()), nl=False)
     else:
-        _show([f"{config} is valid.", *readback.story()])
+        show([f"{config} is valid.", *readback.story()])
 
 
 @app.command()
@@ -116,7 +79,7 @@ def init(
     from pricing import starter
 
     config = starter.init(folder, example)
-    _show([f"Wrote {config}. Put in your own numbers, then:", f"  pricing check {config}", f"  pricing run {config}"])
+    show([f"Wrote {config}. Put in your own numbers, then:", f"  pricing check {config}", f"  pricing run {config}"])
 
 
 @app.command()

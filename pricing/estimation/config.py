@@ -1,0 +1,5 @@
+from pricing.history.config import HistoryConfig
+
+
+class FitConfig(HistoryConfig):
+    pass

@@ -1,0 +1,1 @@
+"""From billing rows to counts of who moved where."""

@@ -1,0 +1,1 @@
+"""Churn risk from order history."""

@@ -1,0 +1,1 @@
+"""Churn risk as a running service."""

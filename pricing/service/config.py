@@ -1,0 +1,5 @@
+from pricing.inputs.schema import Section
+
+
+class ServiceConfig(Section):
+    pass

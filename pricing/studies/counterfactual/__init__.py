@@ -1,0 +1,1 @@
+"""What a price change earned, or would earn."""

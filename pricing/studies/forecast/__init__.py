@@ -1,0 +1,1 @@
+"""Subscribers and revenue ahead."""

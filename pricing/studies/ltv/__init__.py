@@ -1,0 +1,1 @@
+"""Lifetime values, classic and incremental."""
