@@ -18,7 +18,7 @@ from pricing.inputs.schema import NULLS, find, mapping_at, validate
 from pricing.market import limits
 from pricing.market.general import GeneralModel
 from pricing.market.lifecycle import LifecycleModel
-from pricing.market.model import Market, price_names, read_model
+from pricing.market.model import Market, draws_beside, price_names, read_model
 from pricing.market.rules import Rules
 from pricing.market.schedule import Schedule
 from pricing.risk.config import ChurnConfig
@@ -86,9 +86,9 @@ class Project:
         of_model = self.known_market.warnings() if self.known_market else []
         return list(map(str, [*map(self.document.locate, self.config.warnings()), *of_model]))
 
-    def with_model(self, written: Document) -> "Project":
+    def with_model(self, written: Document, draws: bytes) -> "Project":
         """The project once its model has been fitted."""
-        market, faults = _market(self.document, self.config, lambda: written, self.model_overrides)
+        market, faults = _market(self.document, self.config, lambda: written, self.model_overrides, draws)
         if faults or market is None:
             raise _all_of(faults, self.document)
         return self.with_market(market)
@@ -123,7 +123,10 @@ class Project:
             data["compare"]["schedules"] = {name: self._inline(s) for name, s in self.schedules.items()}
         if self.config.model:
             data["model"], model = "model.yaml", self.market.document
-            files["resolved/model.yaml"] = (model.text or to_yaml(model.data)).encode()
+            text = model.text or to_yaml(model.data)
+            if draws := draws_beside(self.market.model, model):
+                files["resolved/model_draws.json"], text = draws, to_yaml(model.data | {"draws": "model_draws.json"})
+            files["resolved/model.yaml"] = text.encode()
         return {"resolved/config.yaml": to_yaml(data).encode(), **files}
 
     def _inline(self, schedule: Schedule) -> dict[str, Any]:
@@ -184,7 +187,11 @@ def _section_faults(data: dict[str, Any]) -> Iterator[Fault]:
 
 
 def _market(
-    document: Document, config: RunConfig | None, model: Callable[[], Document], overrides: Mapping[str, Any]
+    document: Document,
+    config: RunConfig | None,
+    model: Callable[[], Document],
+    overrides: Mapping[str, Any],
+    draws: bytes | None = None,
 ) -> tuple[Market | None, list[Fault]]:
     """The market, if it is valid, and the faults of the model and of the config's names for its prices."""
     market, names, faults = None, [], []
@@ -193,7 +200,7 @@ def _market(
         for key, value in overrides.items():
             written.override(key.removeprefix("model."), value)
         names = price_names(written.data)
-        market = Market(read_model(written), written, _menus(config))
+        market = Market(read_model(written, draws), written, _menus(config))
         names = market.prices
     except InputError as error:
         faults += error.faults
@@ -235,6 +242,7 @@ def _cross_check(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
 
 def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
     model = market.model
+    yield from market.unknown_responses(config.optimize.prices if config.optimize else ())
     if market.real_discount(config.factor(model.periods_a_year)) > discount.MAX_DISCOUNT:
         key = "discount" if config.discount else "discount_rate_per_year"
         yield Fault((key,), "is nominal here, and does not outweigh inflation; discount more heavily")

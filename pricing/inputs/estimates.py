@@ -16,6 +16,8 @@ from pricing.inputs.numbers import MAX_PERIODS, NUMBER_SCHEMA, Range
 
 # A float, or an array with one entry for each draw. Models are expanded with plain arithmetic on either.
 Value = Any
+UNKNOWN = "unknown"
+ALL_BUT_ZERO = 1e-100
 _FORMS = (("low", "high"), ("low", "likely", "high"), ("mean", "sd"), ("median", "sigma"), ("draws",))
 
 
@@ -31,7 +33,7 @@ class Estimate(float):
         if not spread:
             return np.full(levels.shape, float(self))
         if "draws" in spread:
-            return np.array(spread["draws"])[(levels * len(spread["draws"])).astype(int)]
+            return np.asarray(spread["draws"])[(levels * len(spread["draws"])).astype(int)]
         if "likely" in spread:
             low, likely, high = spread["low"], spread["likely"], spread["high"]
             rising = low + np.sqrt(levels * (high - low) * (likely - low))
@@ -45,6 +47,15 @@ class Estimate(float):
         return _truncated_normal(levels, self, spread["sd"], self.limits.low, self.limits.high)
 
 
+class Unknown(Estimate):
+    """A price response that nobody has measured or assumed. It counts as zero until a price moves."""
+
+
+def is_unknown(given: Any) -> bool:
+    values = given.points.values() if isinstance(given, Curve) else [given]
+    return any(isinstance(value, Unknown) for value in values)
+
+
 def _truncated_normal(levels: np.ndarray, mean: float, sd: float, low: float, high: float) -> np.ndarray:
     if sd == 0:
         return np.full(levels.shape, float(mean))
@@ -54,6 +65,10 @@ def _truncated_normal(levels: np.ndarray, mean: float, sd: float, low: float, hi
 
 
 def parse_estimate(limits: Range, written: Any) -> Estimate:
+    if written == UNKNOWN and limits is numbers.RESPONSE:
+        unknown = Unknown(0.0)
+        unknown.limits, unknown.spread = limits, {}
+        return unknown
     spread = _parse_spread(limits, written) if isinstance(written, dict) else {}
     if not spread:
         centre = limits(written)
@@ -62,8 +77,12 @@ def parse_estimate(limits: Range, written: Any) -> Estimate:
     else:
         named = [spread[key] for key in ("likely", "mean", "median") if key in spread]
         centre = named[0] if named else (spread["low"] + spread["high"]) / 2
+    return with_spread(centre, limits, spread)
+
+
+def with_spread(centre: float, limits: Range, spread: dict[str, Any]) -> Estimate:
     # A response of exactly zero is left out of the model, which an uncertain one must not be.
-    estimate = Estimate(centre or (1e-100 if spread else 0.0))
+    estimate = Estimate(centre or (ALL_BUT_ZERO if spread else 0.0))
     estimate.limits, estimate.spread = limits, spread
     return estimate
 
@@ -128,6 +147,10 @@ def parse_curve(limits: Range, written: Any) -> Curve:
 T = TypeVar("T")
 
 
+def dotted(at: Location) -> str:
+    return ".".join(map(str, at))
+
+
 def map_estimates(item: T, change: Callable[[Location, Estimate], Value], at: Location = ()) -> T:
     """A copy of a validated section in which every estimate is replaced by `change(location, estimate)`."""
     mapped: Any = item
@@ -152,7 +175,7 @@ def _spread_schema(form: tuple[str, ...]) -> dict[str, Any]:
     return {"type": "object", "properties": keys, "required": list(form), "additionalProperties": False}
 
 
-_ESTIMATE = {"anyOf": [NUMBER_SCHEMA, *map(_spread_schema, _FORMS)]}
+_ESTIMATE = {"anyOf": [NUMBER_SCHEMA, {"const": UNKNOWN}, *map(_spread_schema, _FORMS)]}
 _POINTS = {"type": "object", "patternProperties": {"^[0-9]+$": _ESTIMATE}, "additionalProperties": False}
 ESTIMATE_SCHEMA = WithJsonSchema(_ESTIMATE)
 _CURVE_SCHEMA = WithJsonSchema({"anyOf": [_ESTIMATE, {"type": "array", "items": _ESTIMATE}, _POINTS]})

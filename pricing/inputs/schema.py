@@ -83,7 +83,7 @@ def _keys_at(schema: type[Section], at: Location) -> list[str]:
     return [key for node in nodes for key in node.get("properties", {})]
 
 
-def find(item: Any, kind: type[T], at: Location = ()) -> Iterator[tuple[Location, T]]:
+def find(item: Any, kind: type[T] | tuple[type[Any], ...], at: Location = ()) -> Iterator[tuple[Location, T]]:
     """Every value of one type within a validated section, with its keys."""
     if isinstance(item, kind):
         yield at, item

@@ -7,7 +7,7 @@ from pricing.errors import Fault, InputError
 from pricing.inputs.estimates import Value
 from pricing.market.lifecycle import OFFERS, LifecycleModel, Plan, Segment, overlay, price_name
 
-_COUNTS = ("subscribers", "signups", "lapsed")
+_COUNTS = ("subscribers", "signups", "new_signups", "lapsed")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,6 @@ def _share_faults(model: LifecycleModel) -> Iterator[Fault]:
         yield Fault(("segments",), f"the shares sum to {sum(shares):g}; make them sum to 1")
     for name, segment in model.segments.items():
         own = [segment.plans.get(plan, Plan()) for plan in model.plans]
-        counts = [segment.market_size, *(count for plan in own for count in (plan.subscribers, plan.signups))]
+        counts = [segment.market_size, *(count for plan in own for count in (plan.subscribers, plan.stated_signups))]
         if segment.share is None and any(count is None for count in counts):
             yield Fault(("segments", name), "needs a `share`, or its own market size, subscribers and sign-ups")

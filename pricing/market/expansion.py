@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pricing.errors import Fault, InputError
-from pricing.inputs.estimates import Value
+from pricing.errors import Fault, InputError, Location
+from pricing.inputs.estimates import Curve, Unknown, Value, is_unknown
+from pricing.inputs.schema import find
 from pricing.market.arrays import MAX_STATES, too_large
 from pricing.market.audience import Audience, audiences
 from pricing.market.graph import Graph, Move, Slopes, State
-from pricing.market.journeys import LIST, Deal, Journeys, Member, add_slopes
-from pricing.market.lifecycle import LifecycleModel
+from pricing.market.journeys import LIST, Deal, Journeys, Member, add_slopes, curve_at
+from pricing.market.lifecycle import OFFERS, Legacy, LifecycleModel
+from pricing.market.spread import by_bands, by_flow, least
 
 LAPSED_YEARS = 3
 MOST_LAPSED = 0.8  # of those not subscribed, where the number is assumed
@@ -31,6 +33,7 @@ def expand(model: LifecycleModel, menus: Mapping[str, Sequence[float]]) -> Graph
         faults.append(Fault(("plans",), "two plans' names give the same state names; rename one"))
     if faults:
         raise InputError(faults)
+    graph.unknown = _unknown_responses(parts)
     graph.assumptions = list(dict.fromkeys(graph.assumptions))
     return graph
 
@@ -45,6 +48,8 @@ def _name_prices(
             today: Value = getattr(plan, offer).price if offer else plan.price
             graph.prices[name] = today
             graph.terms[name] = plan.term
+            if plan.prices_seen and not offer:
+                graph.seen[name] = min(plan.prices_seen), max(plan.prices_seen)
             if owners.setdefault(name, (plan_name, offer)) != (plan_name, offer):
                 yield Fault(("plans", plan_name), f"two prices would be named '{name}'; rename a plan or segment")
             if offer:
@@ -53,6 +58,18 @@ def _name_prices(
                     yield Fault(("plans", plan_name, offer, "price"), "is above the plan's own price; lower it")
             elif model.rises_reach_subscribers == "never":
                 graph.locked_at[name] = sorted({today, *map(float, menus.get(name, ()))})
+
+
+def _unknown_responses(parts: list[Audience]) -> dict[str, list[Location]]:
+    unknown: dict[str, list[Location]] = defaultdict(list)
+    for audience in parts:
+        for name, plan in audience.plans.items():
+            for keys, given in find(plan, (Unknown, Curve)):
+                if is_unknown(given):
+                    to = str(keys[1]) if keys[0] == "cross_elasticity" else name
+                    offer = str(keys[0]) if keys[0] in OFFERS else ""
+                    unknown[audience.price_of[to, offer]].append(("plans", name, *keys))
+    return dict(unknown)
 
 
 def _read_seasons(model: LifecycleModel, graph: Graph) -> Iterator[Fault]:
@@ -67,17 +84,6 @@ def _read_seasons(model: LifecycleModel, graph: Graph) -> Iterator[Fault]:
             week, month = (model.start.timetuple().tm_yday - 1) // 7, model.start.month - 1
             now = week if model.period == "week" else month * model.periods_a_year // 12
             graph.seasons[name] = np.roll(np.log(multipliers), -now)
-
-
-def _least(a: Value, b: Value) -> Value:
-    return np.asarray(np.where(np.real(a) < np.real(b), a, b))[()]
-
-
-def _spread(total: Value, recent: list[Value], settled: list[Value]) -> list[Value]:
-    """Share out a total: recent cohorts at their natural size where it allows, and the rest to the settled."""
-    scale = _least(1.0, total / (sum(recent) + sum(settled) + 1e-12))
-    rest = (total - scale * sum(recent)) / len(settled)
-    return [scale * cohort for cohort in recent] + [rest] * len(settled)
 
 
 class _SegmentMarket:
@@ -131,28 +137,38 @@ class _SegmentMarket:
         plan, states = self.plans[name], self.journeys.states
         on_list = plan.subscribers - sum(old.subscribers for old in plan.legacy)
         self._refuse_negative(on_list + 1e-9, ("plans", name, "legacy"), "has more subscribers than the plan")
-        cohorts, settled = self._follow(self.journeys.newcomer(name), plan.signups)
+        cohorts, settled = self._follow(self.journeys.newcomer(name), plan.stated_signups)
         # One who is about to lock in today's price is at the same point as one who has, and shares their place.
         kept = Deal("locked", 0, self.journeys.graph.prices[self.audience.price_of[name, ""]])
         twins = {m: m._replace(deal=kept) for m in cohorts if m.deal == LIST and m._replace(deal=kept) in settled}
         paying = [member for member in cohorts if member.deal.kind != "trial" and member not in twins]
         recent = [cohorts[member] for member in paying if member not in settled]
-        cohorts |= zip(paying, _spread(on_list, recent, [cohorts[member] for member in settled]), strict=True)
+        if plan.by_tenure:
+            sizes = by_bands(on_list, plan.by_tenure, len(paying), len(settled))
+        else:
+            sizes = by_flow(on_list, recent, [cohorts[member] for member in settled])
+        cohorts |= zip(paying, sizes, strict=True)
         for member, twin in twins.items():
-            cohorts[member] = _least(cohorts[member], cohorts[twin])
+            cohorts[member] = least(cohorts[member], cohorts[twin])
             cohorts[twin] = cohorts[twin] - cohorts[member]
         for member, size in cohorts.items():
             states[member].households = size
         for old in plan.legacy:
-            for position in range(plan.term):
-                bills = old.bills + (position > 0) if old.bills else 0  # within a term, its bill is already paid
-                member = Member(name, self.journeys.top[name], Deal("locked", bills, old.price), position)
-                self.journeys.visit(member)
-                states[member].households = states[member].households + old.subscribers / plan.term
-        if len(paying) > 1:
+            self._place_legacy(name, old)
+        if len(paying) > 1 and not plan.by_tenure:
             self.assumed["subscribers are spread over tenure as today's sign-ups and churn would leave them"].append(
                 name
             )
+
+    def _place_legacy(self, name: str, old: Legacy) -> None:
+        term, periods = self.plans[name].term, self.plans[name].term * self.journeys.top[name]
+        bands = old.by_tenure or dict.fromkeys(range(periods - term + 1, periods + 1), 1.0)
+        for step, size in enumerate(by_bands(old.subscribers, bands, periods, term)):
+            if step + 1 >= min(*bands, periods - term + 1):
+                tenure, position = divmod(step, term)
+                bills = old.bills + (position > 0) if old.bills else 0  # within a term, its bill is already paid
+                self.journeys.visit(member := Member(name, tenure + 1, Deal("locked", bills, old.price), position))
+                self.journeys.states[member].households = self.journeys.states[member].households + size
 
     def _note_gaps(self, name: str) -> None:
         plan = self.plans[name]
@@ -178,7 +194,7 @@ class _SegmentMarket:
                 self.assumed[gap].append(name)
 
     def _place_lapsed(self, outside: Value) -> dict[str, list[State]]:
-        anyone_joins = sum(plan.signups for plan in self.plans.values()) / outside
+        anyone_joins = sum(plan.stated_signups for plan in self.plans.values()) / outside
         flows: dict[str, list[Value]] = {}
         depths = {}
         for name, plan in self.plans.items():
@@ -188,11 +204,11 @@ class _SegmentMarket:
             members = self.journeys.states.values()
             flows[name] = [sum(s.households * move.rate for s in members for move in s.moves if move.to == gone)]
             for away in range(1, max(LAPSED_YEARS * self.model.periods_a_year, depths[name])):
-                returning = plan.rejoin(away) if plan.rejoin else _least(anyone_joins, 1.0)
+                returning = plan.rejoin(away) if plan.rejoin else least(anyone_joins, 1.0)
                 flows[name].append(flows[name][-1] * (1 - returning))
         room = outside - sum(plan.lapsed for plan in self.plans.values() if plan.lapsed is not None)
         assumed = sum(sum(flows[name]) for name, plan in self.plans.items() if plan.lapsed is None)
-        fit = _least(1.0, MOST_LAPSED * room / (assumed + 1e-12)) if np.min(np.real(room)) > 0 else 0.0
+        fit = least(1.0, MOST_LAPSED * room / (assumed + 1e-12)) if np.min(np.real(room)) > 0 else 0.0
 
         placed = {}
         for name, plan in self.plans.items():
@@ -202,7 +218,8 @@ class _SegmentMarket:
                 self._outsider(f"{name}_gone_{away}", f"{name}_gone_{min(away + 1, depth)}", name)
                 for away in range(1, depth + 1)
             ]
-            sizes = _spread(total, flow[: depth - 1], [flow[depth - 1]])
+            sizes = by_flow(total, flow[: depth - 1], [flow[depth - 1]])
+            sizes = by_bands(total, plan.by_time_away, depth) if plan.by_time_away else sizes
             for state, size in zip(placed[name], sizes, strict=True):
                 state.households = size
         return placed
@@ -213,31 +230,41 @@ class _SegmentMarket:
         cross = [journeys.response(o, c.signups) for o, c in rivals if o != name and c.signups is not None]
         return add_slopes(journeys.response(name, elasticity), *cross, journeys.season("signups"))
 
-    def _rejoin(self, name: str, away: int, rate: Value) -> Move:
+    def _rejoin(self, name: str, away: int, rate: Value, is_own: bool = True) -> Move:
         plan, deal = self.plans[name], LIST
         elasticity = plan.elasticity.rejoin(away) if plan.elasticity.rejoin else plan.elasticity.signups
         slopes = self._attraction(name, elasticity)
-        if plan.winback and away >= plan.winback.after:
+        if is_own and plan.winback and away >= plan.winback.after:
             deal = Deal("winback", plan.winback.bills)
             slopes = add_slopes(slopes, self.journeys.response(name, plan.winback.elasticity, "winback"))
         return Move(self.journeys.visit(Member(name, 1, deal)), rate, slopes)
+
+    def _add_rejoins(self) -> dict[str, Value]:
+        """How many come back to each plan today."""
+        returning: dict[str, Value] = dict.fromkeys(self.plans, 0.0)
+        for name, plan in self.plans.items():
+            others = {other: share for other, share in plan.rejoin_to.items() if other != name}
+            same = 1 - sum(others.values())
+            self._refuse_negative(same + 1e-9, ("plans", name, "rejoin_to"), "sums to more than 1; lower the shares")
+            for away, state in enumerate(self.away[name], start=1):
+                for to, share in ({name: max(same, 0)} | others).items() if plan.rejoin else ():
+                    state.moves.append(self._rejoin(to, away, share * curve_at(plan.rejoin, away), is_own=to == name))
+                    returning[to] = returning[to] + state.households * state.moves[-1].rate
+        return returning
 
     def _add_joins(self) -> None:
         """Sign-ups that no `rejoin` curve accounts for come evenly from everyone else outside."""
         like_anyone = [name for name, plan in self.plans.items() if plan.rejoin is None]
         pool = self.never.households + sum(s.households for name in like_anyone for s in self.away[name])
+        back = self._add_rejoins()
         for name, plan in self.plans.items():
-            returning = 0.0
-            for away, state in enumerate(self.away[name], start=1):
-                if plan.rejoin:
-                    state.moves.append(self._rejoin(name, away, plan.rejoin(away)))
-                    returning = returning + state.households * plan.rejoin(away)
+            returning = 0.0 if plan.signups is None else back[name]
             message = (
                 f"is below the {np.max(np.real(returning)):,.0f} a period that `rejoin` brings back; "
                 "sign-ups include them, so raise it, or lower `rejoin` or `lapsed`"
             )
-            self._refuse_negative(plan.signups - returning + 1e-9, ("plans", name, "signups"), message)
-            rate = (plan.signups - returning) / (pool + 1e-300)
+            self._refuse_negative(plan.stated_signups - returning + 1e-9, ("plans", name, "signups"), message)
+            rate = (plan.stated_signups - returning) / (pool + 1e-300)
             slopes = self._attraction(name, plan.elasticity.signups)
             tempted = self.journeys.response(name, plan.intro.elasticity, "intro") if plan.intro else {}
             newcomer = self.journeys.visit(self.journeys.newcomer(name))

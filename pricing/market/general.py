@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from pricing.errors import Fault, Location, unknown
-from pricing.inputs.estimates import Chance, Count, Money, Response, parse_estimate
+from pricing.inputs.estimates import Chance, Count, Money, Response, Unknown, parse_estimate
 from pricing.inputs.numbers import CHANCE, Price
 from pricing.inputs.schema import NULLS, Section, list_at, mapping_at
 from pricing.market.arrays import MIN_REMAINDER, rates_past_one
@@ -64,7 +64,12 @@ class GeneralModel(Setting):
             slopes: Slopes = {of_price[name][0]: value for name, value in move.elasticity.items()}
             slopes.update((of_price[name][1], value) for name, value in move.shock.items())
             states[move.source].moves.append(Move(move.to, move.rate, slopes))
-        return Graph(dict(self.prices), list(states.values()))
+        unknown: dict[str, list[Location]] = {}
+        for index, move in enumerate(self.moves):
+            for key, responses in (("elasticity", move.elasticity), ("shock", move.shock)):
+                for name in (name for name, value in responses.items() if isinstance(value, Unknown)):
+                    unknown.setdefault(name, []).append(("moves", index, key, name))
+        return Graph(dict(self.prices), list(states.values()), unknown=unknown)
 
     def warnings(self) -> Iterator[Fault]:
         """Responses that point the unusual way."""

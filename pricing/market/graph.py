@@ -88,4 +88,6 @@ class Graph:
     offers: list[tuple[str, str]] = field(default_factory=list)  # each offer, with its list price
     seasons: dict[str, np.ndarray] = field(default_factory=dict)  # log multipliers for a year, from period 0
     locked_at: dict[str, list[float]] = field(default_factory=dict)  # where subscribers keep their price
+    seen: dict[str, tuple[float, float]] = field(default_factory=dict)  # the range in which responses were measured
+    unknown: dict[str, list[Location]] = field(default_factory=dict)  # responses to each price that nobody has given
     assumptions: list[str] = field(default_factory=list)

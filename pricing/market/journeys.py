@@ -30,7 +30,7 @@ class Member(NamedTuple):
     ended: Deal | None = None  # the deal that paid the last bill, if this one may be a rise on it
 
 
-def _at(curve: Curve | None, step: int) -> Value:
+def curve_at(curve: Curve | None, step: int) -> Value:
     return 0.0 if curve is None else curve(step)
 
 
@@ -132,7 +132,7 @@ class Journeys:
         following, moves = member._replace(deal=Deal("trial", left - 1)), []
         if left == 1 and plan.trial:
             following = self.newcomer(member.plan, trial=False)
-            slopes = self.response(member.plan, _at(plan.elasticity.churn, 1), following.deal.kind)
+            slopes = self.response(member.plan, curve_at(plan.elasticity.churn, 1), following.deal.kind)
             moves = [Move(self.away(member.plan, 1), 1 - plan.trial.conversion, add_slopes(slopes))]
         self.next_today[member] = following
         name, at = self._name_of(member), ("plans", member.plan)
@@ -184,16 +184,14 @@ class Journeys:
         name, tenure, plan = member.plan, member.tenure, self.plans[member.plan]
         deal, bill, before = self._faced(member)
         offer = "" if deal.kind == "locked" else deal.kind
-        leaving = [self.response(name, _at(plan.elasticity.churn, tenure), offer, bill), self.season("churn")]
+        leaving = [self.response(name, curve_at(plan.elasticity.churn, tenure), offer, bill), self.season("churn")]
         if bill != before:
             earlier = (member.ended if plan.term == 1 else None) or member.deal
             kind = Kind.LOST_DISCOUNT if earlier.kind in OFFERS and earlier.kind != deal.kind else Kind.RISE
-            leaving.append({Signal(kind, bill, before): _at(plan.shock, tenure) * self.audience.sensitivity})
-        for other, cross in plan.cross_elasticity.items():
-            if other != name:
-                leaving.append(self.response(other, _at(cross.churn, tenure)))
+            leaving.append({Signal(kind, bill, before): curve_at(plan.shock, tenure) * self.audience.sensitivity})
+        leaving += [self.response(o, curve_at(c.churn, tenure)) for o, c in plan.cross_elasticity.items() if o != name]
 
-        churn, moves = _at(plan.churn, tenure), []
+        churn, moves = curve_at(plan.churn, tenure), []
         has_settled_price = not (member.deal.bills_left or member.ended or (self.locks and member.deal == LIST))
         if plan.retention and has_settled_price:
             # Churn is net of saves, and a better offer takes its extra saves from those who would have left.
@@ -209,7 +207,9 @@ class Journeys:
         for other, rate in plan.switch.items():
             if other != name:
                 carried = min(tenure * plan.term // self.plans[other].term + 1, self.top[other])
-                pull = _at(plan.elasticity.switch, tenure)
-                slopes = add_slopes(self.response(name, pull, offer, bill), self.response(other, -pull))
+                pull = curve_at(plan.elasticity.switch, tenure)
+                stated = cross.switch if (cross := plan.cross_elasticity.get(other)) else None
+                rival = self.response(other, -pull if stated is None else stated)
+                slopes = add_slopes(self.response(name, pull, offer, bill), rival)
                 moves.append(Move(self._leads_to(Member(other, carried)), rate(tenure), slopes))
         return moves

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import Field, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from pricing.errors import Fault, Location, unknown
 from pricing.inputs.estimates import (
+    ALL_BUT_ZERO,
     ESTIMATE_SCHEMA,
     Chance,
     ChanceCurve,
@@ -18,6 +19,7 @@ from pricing.inputs.estimates import (
     Response,
     ResponseCurve,
     Value,
+    is_unknown,
     parse_estimate,
 )
 from pricing.inputs.numbers import Factor, Periods, Price, Range, Share, SomePeriods, Yearly
@@ -25,6 +27,7 @@ from pricing.inputs.schema import NULLS, Section, mapping_at
 from pricing.market.setting import PriceName, Setting
 
 OFFERS = ("intro", "winback", "retention")
+SIGNUPS = ("signups", "new_signups")
 MAX_DELAY = 120
 _ACCEPTED = Range("a share from 0 to 0.9", 0, 0.9, is_share=True)
 
@@ -44,6 +47,16 @@ RisesReach = Annotated[
 ]
 
 
+def _has_weight(bands: dict[int, float]) -> dict[int, float]:
+    if not sum(bands.values()) > 0:
+        raise ValueError("needs a count above zero")
+    return dict(sorted(bands.items()))
+
+
+# Counts or shares by the first period of each band, such as {1: 500, 4: 900, 13: 2000}.
+Bands = Annotated[dict[SomePeriods, Annotated[float, Field(ge=0, le=1e12)]], AfterValidator(_has_weight)]
+
+
 class Elasticity(Section):
     """The percentage change in each rate for a lasting 1% rise in the plan's own price."""
 
@@ -58,6 +71,8 @@ class Elasticity(Section):
 class CrossElasticity(Section):
     signups: Response = None
     churn: ResponseCurve | None = None
+    switch: Response = None
+    """Of switching to that plan. Default: the opposite of `elasticity.switch`."""
 
 
 class Offer(Section):
@@ -91,6 +106,8 @@ class Legacy(Section):
     """How many of the plan's subscribers pay it."""
     bills: SomePeriods | None = None
     """Bills left before they move to the plan's price. Default: they keep it."""
+    by_tenure: Bands | None = None
+    """Default: all are of the longest tenure."""
 
 
 class Plan(Section):
@@ -100,9 +117,15 @@ class Plan(Section):
     """Today's price, per bill."""
     term: int = Field(1, ge=1, le=156)
     """Periods that one bill covers: 12 for an annual plan. Its tenure, churn and switching count in terms."""
+    prices_seen: Annotated[list[Price], Field(min_length=1)] | None = None
+    """The prices at which its responses were measured. An optimum outside them gets a note."""
     subscribers: Count = None
+    by_tenure: Bands | None = None
+    """How those on the plan's price are spread over periods subscribed."""
     signups: Count = None
     """People who start the plan in one period, returning ones included."""
+    new_signups: Count = None
+    """In place of `signups`: the same without those whom `rejoin` brings back."""
     churn: ChanceCurve | None = None
     """The share who leave after each bill, by tenure."""
     elasticity: Elasticity = Field(default_factory=Elasticity)
@@ -114,8 +137,12 @@ class Plan(Section):
     """The share who move to each other plan after each bill, by tenure."""
     rejoin: ChanceCurve | None = None
     """The share of former subscribers who come back in a period, by periods away."""
+    rejoin_to: dict[str, Share] = Field(default_factory=dict)
+    """The share of those coming back who choose each other plan."""
     lapsed: Count = None
     """Former subscribers today."""
+    by_time_away: Bands | None = None
+    """How they are spread over periods away."""
     cost: Money = 0.0
     """Cost per subscriber per period."""
     fee: Chance = 0.0
@@ -130,6 +157,10 @@ class Plan(Section):
     """A lower price for those who try to cancel."""
     legacy: list[Legacy] = Field(default_factory=list)
     """Older prices that some of today's subscribers still pay."""
+
+    @property
+    def stated_signups(self) -> Value:
+        return self.new_signups if self.signups is None else self.signups
 
 
 class Segment(Section):
@@ -201,7 +232,7 @@ class LifecycleModel(Setting):
             expected += [((kind, "elasticity"), offer.elasticity, -1, joins) for kind, offer in offers.items()]
             for key, given, sign, meaning in expected:
                 values = given.points.values() if isinstance(given, Curve) else [given or 0]
-                if any(value * sign < 0 for value in values):
+                if any(value * sign < -ALL_BUT_ZERO for value in values):
                     yield Fault((*at, *key), f"{meaning}; check the sign")
 
 
@@ -209,8 +240,11 @@ M = TypeVar("M", bound=Section)
 
 
 def overlay(base: M, top: M) -> M:
-    """`base` with whatever `top` gives; elasticities are taken one by one."""
+    """`base` with whatever `top` gives; elasticities are taken one by one, and `unknown` hides nothing."""
     given = {key: getattr(top, key) for key in top.model_fields_set}
+    given = {key: value for key, value in given.items() if not is_unknown(value) or getattr(base, key) is None}
+    if isinstance(base, Plan) and given.keys() & set(SIGNUPS):
+        given = dict.fromkeys(SIGNUPS) | given
     if isinstance(base, Plan) and "elasticity" in given:
         given["elasticity"] = overlay(base.elasticity, given["elasticity"])
     return base.model_copy(update=given)
@@ -243,7 +277,9 @@ def cross_check(data: Any) -> Iterator[Fault]:
             if name not in plans:
                 yield Fault(("segments", segment, "plans", name), unknown("plan", name, plans))
     for at, plan in written.items():
-        for key in ("switch", "cross_elasticity"):
+        if all(mapping_at(plan).get(key) not in NULLS for key in SIGNUPS):
+            yield Fault((*at, "new_signups"), "is given as well as `signups`; keep one")
+        for key in ("switch", "cross_elasticity", "rejoin_to"):
             for other in mapping_at(plan, key):
                 if other not in plans:
                     yield Fault((*at, key, other), unknown("plan", other, plans))
@@ -255,7 +291,8 @@ def cross_check(data: Any) -> Iterator[Fault]:
             layers = [defaults, plans[name], mapping_at(segments, segment, "plans", name)]
             for key in ("price", "subscribers", "signups", "churn", "elasticity.signups", "elasticity.churn"):
                 *parents, last = key.split(".")
-                if all(mapping_at(layer, *parents).get(last) in NULLS for layer in layers):
+                ways = SIGNUPS if key == "signups" else [last]
+                if all(mapping_at(layer, *parents).get(way) in NULLS for layer in layers for way in ways):
                     yield Fault(("plans", name, *parents, last), "is missing; add it here or under `defaults`")
     sized = [mapping_at(segments, segment).get("market_size") not in NULLS for segment in segments]
     if mapping_at(data).get("market_size") in NULLS and not (sized and all(sized)):

@@ -1,7 +1,7 @@
 """A market model in either form, checked and ready to compute with."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from pricing.market.arrays import Wiring, rate_faults
 from pricing.market.expansion import expand
 from pricing.market.general import GeneralModel
 from pricing.market.graph import Graph, Kind, Signal
+from pricing.market.joint_draws import with_draws
 from pricing.market.lifecycle import LifecycleModel
 from pricing.market.response import Array, Chain
 from pricing.market.schedule import Schedule, rows_at
@@ -34,8 +35,13 @@ def price_names(data: Any) -> list[str]:
     return (general if _is_general(data) else lifecycle).price_names(data)
 
 
-def read_model(document: Document) -> Model:
-    """The model that a document describes. The error has all that is wrong with it."""
+def draws_beside(model: Model, document: Document) -> bytes | None:
+    path = document.folder / (model.draws or "")
+    return path.read_bytes() if model.draws and path.is_file() else None
+
+
+def read_model(document: Document, draws: bytes | None = None) -> Model:
+    """The model that a document describes, with `draws` or those beside it. The error has all that is wrong."""
     model: Model | None
     if _is_general(document.data):
         model, faults = validate(GeneralModel, document.data)
@@ -45,7 +51,8 @@ def read_model(document: Document) -> Model:
         faults += lifecycle.cross_check(document.data)
     if model is None or faults or document.repeats:
         raise InputError(document.locate(fault, always=True) for fault in (*document.repeats, *faults))
-    return model
+    draws = draws or draws_beside(model, document)
+    return with_draws(model, draws, str(document.folder / model.draws)) if draws and model.draws else model
 
 
 class Timeline(NamedTuple):
@@ -79,6 +86,12 @@ class Market:
         if faults := {fault.at: fault for fault in reversed(list(rate_faults(graph)))}:
             raise InputError(reversed(faults.values()))
         return graph
+
+    @cached_property
+    def has_draws(self) -> bool:
+        drawn: list[bool] = []
+        map_estimates(self.model, lambda _, number: drawn.append("draws" in number.spread))
+        return any(drawn)
 
     @cached_property
     def _chain(self) -> Chain:
@@ -146,9 +159,21 @@ class Market:
         rows = np.concatenate([np.full(self.memory, -1), rows_at(np.arange(steps), length, repeat_from)])
         return Timeline(rows, self.calendar(steps), steps - cycle)
 
+    def unknown_responses(self, moving: Iterable[str]) -> list[Fault]:
+        """A fault for each response that is needed before these prices can move."""
+        remedy = "assume a number or a range, in the model or under `fit.assume`"
+        faults = (
+            Fault(at, f"is needed to change the price of {name}; {remedy}")
+            for name in dict.fromkeys(moving)
+            for at in self.graph.unknown.get(name, ())
+        )
+        return list(map(self.document.locate, faults))
+
     def announced(self, schedule: Schedule) -> Schedule:
         """A schedule by the periods in which its prices are announced, which is how kernels take it."""
         notice = self.model.notice
+        if faults := self.unknown_responses(self.prices[change.price] for change in schedule.changes(self.today)):
+            raise InputError(faults)
         if early := [change for change in schedule.changes(self.today) if change.period < notice]:
             raise InputError(
                 f"{self.prices[early[0].price]} changes in period {early[0].period}, but the model gives "
@@ -190,6 +215,8 @@ class Market:
 
     def warnings(self) -> list[Fault]:
         found = list(self.model.warnings())
+        if self.model.draws and not self.has_draws:
+            found.append(Fault(("draws",), "is not beside the model, so the fit's uncertainty is left out"))
         responses = [i for i, signal in enumerate(self.wiring.price_signals) if signal.kind != Kind.DIFFERS]
         steepest = np.abs(self._chain.slope[0][:, responses]).max(axis=1)
         for state, slope in zip(self.graph.states, steepest, strict=True):
@@ -207,6 +234,8 @@ class Market:
         responses: dict[Signal | str, tuple[str, str]] = {}
         for name, (lasting, passing) in general.signals(self.graph.prices).items():
             responses |= {lasting: ("elasticity", name), passing: ("shock", name)}
+        if faults := self.unknown_responses(self.prices):
+            raise InputError(faults)
         if not simple or not self.wiring.signals.keys() <= responses.keys():
             raise InputError("the general form cannot hold longer terms, offers, grandfathering, seasons or inflation")
         states: dict[str, Any] = {}

@@ -47,6 +47,8 @@ class Setting(Section):
     """An ISO 4217 code, such as USD."""
     notice: int = Field(0, ge=0, le=60)
     """Periods between announcing a price and charging it. People react from the announcement."""
+    draws: str | None = None
+    """A file of joint draws of the model's numbers, as `fit` writes it, relative to the model."""
 
     @property
     def periods_a_year(self) -> int:

@@ -67,7 +67,8 @@ class Readback(Result):
         self._stay = self._periods_left()
         self._plans = [self._describe(plan, plan_of == plan, len(plans) <= MOST_PLANS_NUDGED) for plan in plans]
         self._all = self._describe("all", chain.subscriber > 0, nudge=False)
-        self._all["long_run_elasticity"] = long_run_elasticity(market, chain, market.today > 0, chain.subscriber)
+        if not market.graph.unknown:
+            self._all["long_run_elasticity"] = long_run_elasticity(market, chain, market.today > 0, chain.subscriber)
 
     def _periods_left(self) -> np.ndarray:
         """For each state, the expected periods subscribed before the next lapse."""
@@ -100,7 +101,9 @@ class Readback(Result):
             **{
                 f"subscribers_year_{y}": n @ inside for y, n in zip((1, 3, LONG_RUN_YEARS), self._path[1:], strict=True)
             },
-            "long_run_elasticity": long_run_elasticity(market, chain, own, inside) if nudge else None,
+            "long_run_elasticity": long_run_elasticity(market, chain, own, inside)
+            if nudge and not bills & market.graph.unknown.keys()
+            else None,
         }
 
     def _table(self) -> Table:

@@ -57,6 +57,14 @@ def caveats(
         further = "higher" if side == "max" else "lower"
         at = market.model.price(bound)
         yield f"{name} rests on its {side} of {at}: the model would go {further}, so the bound sets this price."
+    for name, (low, high) in market.graph.seen.items():
+        path = optimum.schedule.prices[:, market.prices.index(name)]
+        for side, furthest, edge in (("above", path.max(), high), ("below", path.min(), low)):
+            if differs(furthest, furthest.clip(low, high)) and (furthest > high) == (side == "above"):
+                yield (
+                    f"{name} goes to {market.model.price(furthest)}, {abs(furthest / edge - 1):.0%} {side} any price "
+                    "that the model was fitted on; the response there is extrapolated."
+                )
     if periods := context.problem.floor_periods:
         slack = context.problem.slack(optimum.schedule.prices[None], optimum.schedule.repeat_from).reshape(-1, periods)
         for rule, above in zip(np.array(FLOORS)[context.rules.floors > 0], slack, strict=True):
