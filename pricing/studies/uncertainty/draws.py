@@ -1,7 +1,7 @@
 """Draws of the model's uncertain numbers, and the value of schedules in each."""
 
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -54,7 +54,7 @@ class Numbers:
 
         market = self.basis.market
         discount = map_estimates(self.basis.discounting, number).factor(market.model.periods_a_year)
-        if np.max(np.real(market.real_discount(discount))) >= 1:
+        if market.real_discount(self.basis.discount) < 1 <= np.max(np.real(market.real_discount(discount))):
             raise InputError("in some draws the discount, after inflation, is not below 1; narrow its range")
         is_complex = any(np.iscomplexobj(value) for value in (*values.values(), *scales.values()))
         return market.varied(number, discount + 0j if is_complex else discount, draws)
@@ -80,26 +80,31 @@ class Draws:
         if len(lengths) > 1:
             raise InputError(f"listed draws are taken together, so need one length; found {sorted(lengths)}")
 
-    def chain(self, which: np.ndarray) -> Chain:
-        values, scales = ({name: x[which] for name, x in drawn.items()} for drawn in (self.values, self.scales))
-        return self.numbers.chain(values, scales, len(which))
+    def chain(self, which: np.ndarray, changed: Mapping[str, float] | None = None) -> Chain:
+        """Draw number `count` is the model as written. `changed` numbers take one value in every draw."""
+        values = {name: np.append(x, self.numbers.stated[name])[which] for name, x in self.values.items()}
+        scales = {pattern: np.append(x, 1.0)[which] for pattern, x in self.scales.items()}
+        return self.numbers.chain({**values, **(changed or {})}, scales, len(which))
 
-    def _batches(self, size: int) -> Iterator[np.ndarray]:
+    def _batches(self, count: int, size: int) -> np.ndarray:
         """Equal batches of a whole number of `size` draws; the last is filled up with repeats."""
         most = max(SLOPES_AT_ONCE // (self.numbers.basis.market.wiring.size * size), 1)
-        groups = -(-self.count // size)
+        groups = -(-count // size)
         batches = -(-groups // most)
         batches += batches % 2 if groups > 1 else 0
-        yield from np.resize(np.arange(self.count), (batches, -(-groups // batches) * size))
+        return np.resize(np.arange(count), (batches, -(-groups // batches) * size))
+
+    def each(self, function: Callable[[Chain, np.ndarray], np.ndarray], count: int, size: int) -> np.ndarray:
+        """[count, ...] from `function(chain, which)`, which is given `size` draws at a time."""
+
+        def of_batch(which: np.ndarray) -> np.ndarray:
+            chain, starts = self.chain(which), range(0, len(which), size)
+            return np.concatenate([function(some_draws(chain, i, size), which[i : i + size]) for i in starts])
+
+        return np.concatenate(in_parallel(of_batch, self._batches(count, size)))[:count]
 
     def values_of(self, schedules: Sequence[Schedule]) -> np.ndarray:
         """[draws, schedules]."""
         market, shortest = self.numbers.basis.market, [schedule.shortest() for schedule in schedules]
         size = max(STATES_AT_ONCE // len(market.states), 1)
-
-        def of_batch(which: np.ndarray) -> np.ndarray:
-            chain = self.chain(which)
-            parts = (some_draws(chain, start, size) for start in range(0, len(which), size))
-            return np.concatenate([Evaluator(market, part).values_of(shortest) for part in parts])
-
-        return np.concatenate(in_parallel(of_batch, self._batches(size)))[: self.count]
+        return self.each(lambda chain, _: Evaluator(market, chain).values_of(shortest), self.count, size)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pricing.chain.chance import whole_households
 from pricing.inputs.numbers import MAX_PERIODS
 from pricing.market import response
 from pricing.market.schedule import Schedule
@@ -84,12 +85,6 @@ def simulate(context: Context, library: Library, start: np.ndarray, runs: int, r
     return Runs(values + discount**periods * (n * library.alpha[plans]).sum(axis=1), gains, np.concatenate(visited))
 
 
-def whole_households(households: np.ndarray, total: int | None) -> np.ndarray:
-    """Rounded so that the total is kept, after scaling to `total`."""
-    scaled = households * (1 if total is None else total / max(households.sum(), 1e-300))
-    return np.diff(np.round(np.cumsum(scaled)), prepend=0).astype(np.int64)
-
-
 def feedback_library(context: Context, visited: np.ndarray) -> Library:
     """The optimum, and schedules that could suit the populations `visited` under it."""
     problem, best = context.problem, context.optimum.schedule
@@ -115,7 +110,9 @@ class Population:
 
 
 def finite_population(context: Context, config: PopulationConfig) -> Population:
-    start = whole_households(context.market.households, config.households)
+    today = context.market.households
+    scale = 1 if config.households is None else config.households / max(today.sum(), 1e-300)
+    start = whole_households(today * scale).astype(np.int64)
     alone = Library(context, [context.optimum.schedule])
     fixed = simulate(context, alone, start, config.runs, reacts=False)
     feedback = simulate(context, feedback_library(context, fixed.visited), start, config.runs, reacts=True)

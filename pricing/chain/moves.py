@@ -1,0 +1,57 @@
+"""What each of a model's moves means to the business."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from pricing.market.model import Market
+from pricing.market.response import Array
+
+
+class Flow(IntEnum):
+    JOINED = 0
+    REJOINED = 1
+    LEFT = 2
+    SWITCHED = 3
+    STAYED = 4  # on the same plan, or outside
+
+
+RATES = Flow.STAYED  # the flows before it have rates that may move
+
+
+def flows_of(market: Market) -> np.ndarray:
+    """[moves, states]. Where a model cannot tell newcomers from former subscribers, everyone counts as joining."""
+    dest, pays = market.chain().dest, market.chain().subscriber > 0
+    reached, newest = pays.copy(), pays
+    while newest.any():
+        newest = np.isin(np.arange(len(pays)), dest[:, newest]) & ~reached
+        reached |= newest
+    joins = ~pays & pays[dest]
+    returns = joins & reached & (joins & ~reached).any()
+    plan = np.unique([state.plan for state in market.graph.states], return_inverse=True)[1]
+    cases = [returns, joins, pays & ~pays[dest], pays & (plan != plan[dest])]
+    return np.select(cases, [Flow.REJOINED, Flow.JOINED, Flow.LEFT, Flow.SWITCHED], Flow.STAYED).astype(np.int32)
+
+
+def groups_of(market: Market) -> tuple[list[tuple[str, str]], np.ndarray]:
+    """Each plan and segment that has subscribers, and each state's place among them; 0 for those outside."""
+    keys = [(state.plan, state.segment) if state.bill else None for state in market.graph.states]
+    places = {key: place for place, key in enumerate(dict.fromkeys(filter(None, keys)))}
+    return list(places), np.array([places[key] if key else 0 for key in keys], np.int32)
+
+
+def scaled(p: Array, flow: Array, factors: Array) -> Array:
+    """Probabilities [moves, states, cases] with each flow multiplied by its factor, of [RATES, cases].
+
+    Those who stay make up the difference. Where they cannot, the flows share all there is.
+    """
+    xp = p.__array_namespace__()
+    moving = p * xp.concatenate([factors, xp.zeros_like(factors[:1])])[flow]
+    staying = p * (flow == int(Flow.STAYED))[..., None]
+    weights = moving + staying * (xp.maximum(1 - sum(moving), 0) / xp.maximum(sum(staying), 1e-300))[None]
+    return weights * (1 / sum(weights))[None]
+
+
+def by_case(values: Array, draws: int) -> Array:
+    """[..., states of all draws, 1] as [..., states, draws]."""
+    return values.reshape(*values.shape[:-2], draws, -1).swapaxes(-1, -2)
