@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pricing
-from pricing.inputs.tables import decimal_mark, parse_amount
+from pricing.tables.numbers import decimal_mark, parse_amount
 from tests.markets import config, two_plans
 
 CLEAN = "period,low,high\n0,10,1200.5\n1,10.99,1250\n2,9.5,1250\n"

@@ -18,6 +18,17 @@ from pricing.inputs.text import read_text
 
 MAX_VALUES = 5_000_000
 MAX_DEPTH = 30
+FRAME = "<data frame>"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A pandas or Polars frame within a config. Bare, it would answer a comparison with a frame of its own."""
+
+    data: Any
+
+    def __str__(self) -> str:
+        return FRAME
 
 
 @dataclass
@@ -110,6 +121,9 @@ class _PlainDumper(yaml.CSafeDumper):
         return True
 
 
+_PlainDumper.add_representer(Frame, lambda dumper, frame: dumper.represent_str(str(frame)))
+
+
 def to_yaml(data: Any) -> str:
     return yaml.dump(
         _as_written(data), Dumper=_PlainDumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
@@ -137,6 +151,10 @@ def _as_written(value: Any) -> Any:
         return {str(key): _as_written(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray | range):
         return [_as_written(item) for item in value]
+    if isinstance(value, Frame):
+        return value
+    if any(kind.__name__ in ("DataFrame", "LazyFrame") for kind in type(value).__mro__):
+        return Frame(value)
     return "null" if value is None else str(value)
 
 

@@ -10,13 +10,18 @@ MAX_BYTES = 64 * 2**20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
+def encoding_of(content: bytes, name: object) -> str:
+    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
+    if match is None:
+        raise InputError(f"{name}: not a text file; save it as UTF-8")
+    return match.encoding
+
+
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB")
-        match = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=1.0).best()
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
-    if match is None:
-        raise InputError(f"{path}: not a text file; save it as UTF-8")
-    return str(match)
+    return content.decode(encoding_of(content, path)).removeprefix("\ufeff")

@@ -5,12 +5,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from pricing.inputs.numbers import Periods, Price, Yearly
 from pricing.inputs.schema import Section
 from pricing.market.lifecycle import RisesReach
+from pricing.tables.config import Saved
 
 OPTIMUM, HOLD, ROBUST = "optimum", "hold", "robust"
 SINGLE_CHANGE, MYOPIC, STEADY_STATE = "best single change", "myopic", "best steady state"
 
 
-class ScheduleSpec(Section):
+class ScheduleSpec(Saved):
     file: str | None = None
     """A CSV file or workbook with `period` and a column for each price, or an exported JSON schedule."""
     changes: dict[str, dict[str, Price]] | None = None

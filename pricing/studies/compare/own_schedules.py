@@ -2,23 +2,27 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pricing.errors import Fault, InputError, Location, unknown
+from pricing.errors import MAX_FAULTS_SHOWN, Fault, InputError, Location, unknown
 from pricing.inputs.document import Document
 from pricing.inputs.numbers import MAX_PERIODS, PRICE
 from pricing.inputs.schema import validate
-from pricing.inputs.tables import Row, TextTable, decimal_mark, parse_amount, read_table
 from pricing.inputs.text import read_text
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
 from pricing.market.setting import parse_date
 from pricing.studies.compare.config import ScheduleSpec
+from pricing.tables.config import Reading, Saved, TableSource
+from pricing.tables.fields import Field, columns_named
 
 DATE, REPEAT = "start_date", "repeat_from"
 
@@ -28,7 +32,9 @@ def read_schedule(market: Market, spec: ScheduleSpec, folder: Path, at: Location
     if spec.file is None:
         prices, repeat_from = _from_changes(market, spec.changes or {}, (*at, "changes")), None
     else:
-        prices, repeat_from = _from_file(market, folder / spec.file)
+        prices, repeat_from = _from_file(
+            market, folder / spec.file, Reading(**spec.model_dump(include=set(Saved.model_fields), exclude_none=True))
+        )
     repeat_from = next(row for row in (spec.repeat_from, repeat_from, len(prices) - 1) if row is not None)
     if not 0 <= repeat_from < len(prices):
         raise InputError([Fault((*at, REPEAT), f"is past the schedule's last period, {len(prices) - 1}; lower it")])
@@ -93,77 +99,76 @@ def _from_changes(market: Market, changes: dict[str, dict[str, float]], at: Loca
     return rows
 
 
-def _json_table(path: Path) -> TextTable:
+class _Written(NamedTuple):
+    """A file's rows by their numbers. Each has its period as text, under `dating`, and every price."""
+
+    rows: dict[int, dict[str, Any]]
+    dating: str
+    where: Callable[[int], str]
+
+
+def _exported(market: Market, path: Path) -> _Written:
     try:
         written = json.loads(read_text(path))
-        names = list(written["rows"][0]["prices"])
-        rows = [[row["period"], written[REPEAT], *(row["prices"].get(n, "") for n in names)] for row in written["rows"]]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise InputError(f"{path}: is not a schedule as `export` writes it") from None
-    cells = [Row(index + 1, list(map(str, row))) for index, row in enumerate(rows)]
-    return TextTable(Row(1, ["period", REPEAT, *names]), cells, points_are_decimal=True)
+        rows = [
+            {"period": str(row["period"]), REPEAT: str(written[REPEAT])}
+            | {name: float(row["prices"][name]) for name in market.prices}
+            for row in written["rows"] or None
+        ]
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{path}: is not a schedule of {', '.join(market.prices)} as `export` writes it") from None
+    return _Written(dict(enumerate(rows)), "period", lambda row: f"{path}, row {row + 1}")
 
 
-def _from_file(market: Market, path: Path) -> tuple[np.ndarray, int | None]:
-    table = _json_table(path) if path.suffix.lower() == ".json" else read_table(path, ["period", *market.prices])
-    dating = next((name for name in ("period", DATE, "date", "month") if table.columns_named(name)), "period")
-    columns = {name: table.columns_named(name) for name in (dating, *market.prices)}
-    if faults := list(_header_faults(table, columns, path)):
-        raise InputError(faults)
+def _table(market: Market, path: Path, settings: Reading) -> _Written:
+    from pricing.tables.reader import Reader
 
-    decimal = decimal_mark(
-        (row.cells[columns[n][0]] for row in table.rows for n in market.prices), table.points_are_decimal
-    )
-    rows: dict[int, tuple[int, list[float]]] = {}
-    for line, cells in table.rows:
-        numbers = []
-        for name, (column,) in columns.items():
-            try:
-                cell = cells[column]
-                numbers.append(_period(market, cell) if name == dating else PRICE(parse_amount(cell, decimal)))
-            except ValueError as error:
-                faults.append(Fault((name,), str(error), f"{path}:{line}", cell or None))
-                numbers.append(-1)
-        if any(cells[len(table.header.cells) :]):
-            faults.append(Fault((), "has more cells than the header; quote any decimal commas", f"{path}:{line}"))
-        if numbers[0] in rows:
-            faults.append(Fault((), f"period {numbers[0]} is given twice; remove one row", f"{path}:{line}"))
-        elif numbers[0] >= 0:
-            rows[int(numbers[0])] = line, numbers[1:]
-    periods = sorted(rows)
-    for before, period in zip([-1, *periods], periods, strict=False):
-        if period > before + 1 and len(rows) == len(table.rows):
+    reader, source = Reader(settings), TableSource.of(path)
+    datings = [name for name in ("period", DATE, "date", "month") if name not in market.prices]
+    header = reader.headers(source, ["period", *market.prices])
+    dating = next((name for name in datings if columns_named(name, header)), "period")
+    prices = dict.fromkeys(market.prices, Field("number"))
+    rows = reader.read(source, {dating: Field("text"), REPEAT: Field("text", required=False)} | prices)
+    if rows.count > MAX_PERIODS:
+        raise InputError(f"{path}: has more than the limit of {MAX_PERIODS:,} rows")
+    return _Written(rows.by_row(), dating, rows.where)
+
+
+def _from_file(market: Market, path: Path, settings: Reading) -> tuple[np.ndarray, int | None]:
+    written = _exported(market, path) if path.suffix.lower() == ".json" else _table(market, path, settings)
+    faults: list[tuple[int, Fault]] = []
+
+    def checked(row: int, name: str, read: Callable[[Any], Any]) -> Any:
+        try:
+            return read(written.rows[row][name])
+        except ValueError as error:
+            faults.append((row, Fault((name,), str(error), value=str(written.rows[row][name]).removesuffix(".0"))))
+            return None
+
+    by_period: dict[int, tuple[int, list[float]]] = {}
+    for row in written.rows:
+        period = checked(row, written.dating, partial(_period, market))
+        prices = [checked(row, name, PRICE) for name in market.prices]
+        if period in by_period:
+            faults.append((row, Fault((), f"period {period} is given twice; remove one row")))
+        elif period is not None:
+            by_period[period] = row, prices
+    periods = sorted(by_period)
+    for before, period in pairwise([-1, *periods]):
+        if period > before + 1 and len(by_period) == len(written.rows):
             message = f"period {before + 1} is missing before period {period}; give a row for every period from 0"
-            faults.append(Fault((), message, f"{path}:{rows[period][0]}"))
+            faults.append((by_period[period][0], Fault((), message)))
+    stating = [row for row, cells in written.rows.items() if cells[REPEAT] and REPEAT not in market.prices]
+    repeat_from = checked(stating[0], REPEAT, partial(_period, market)) if stating else _run_repeat(path, len(periods))
     if faults:
-        raise InputError(faults)
-    return np.array([rows[period][1] for period in periods]), _repeat_from(market, table, path)
+        raise InputError(replace(fault, source=written.where(row)) for row, fault in faults[:MAX_FAULTS_SHOWN])
+    return np.array([by_period[period][1] for period in periods]), repeat_from
 
 
-def _header_faults(table: TextTable, columns: dict[str, list[int]], path: Path) -> Iterator[Fault]:
-    source = f"{path}:{table.header.line}"
-    for name, found in columns.items():
-        if not found:
-            yield Fault(
-                (), f"has no column '{name}', only {', '.join(filter(None, table.header.cells))}; add it", source
-            )
-        elif len(found) > 1:
-            yield Fault((), f"has the column '{name}' twice; remove one", source)
-    if not table.rows:
-        yield Fault((), "has no rows below its header", source)
-
-
-def _repeat_from(market: Market, table: TextTable, path: Path) -> int | None:
-    """From the file's own column or, for a run's schedule.csv, from the summary beside it."""
-    for column in table.columns_named(REPEAT) if REPEAT not in market.prices else ():
-        for line, cells in table.rows:
-            if cells[column]:
-                try:
-                    return _period(market, cells[column])
-                except ValueError as error:
-                    raise InputError([Fault((REPEAT,), str(error), f"{path}:{line}", cells[column])]) from None
+def _run_repeat(path: Path, rows: int) -> int | None:
+    """A run's schedule.csv repeats as the summary beside it says."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         run = json.loads(path.with_name("summary.json").read_bytes())["optimize"]
-        if path.name == "schedule.csv" and run["rows"] == len(table.rows):
+        if path.name == "schedule.csv" and run["rows"] == rows:
             return int(run[REPEAT])
     return None
