@@ -243,7 +243,8 @@ def _cross_check(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
 def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
     model = market.model
     yield from market.unknown_responses(config.optimize.prices if config.optimize else ())
-    if market.real_discount(config.factor(model.periods_a_year)) > discount.MAX_DISCOUNT:
+    is_finite = config.ltv and config.ltv.horizon and not config.optimize
+    if not is_finite and market.real_discount(config.factor(model.periods_a_year)) > discount.MAX_DISCOUNT:
         key = "discount" if config.discount else "discount_rate_per_year"
         yield Fault((key,), "is nominal here, and does not outweigh inflation; discount more heavily")
     if config.compare and config.compare.grandfathering:

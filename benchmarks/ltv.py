@@ -1,0 +1,95 @@
+"""Lifetime values for a million households, each with a transition matrix of its own."""
+
+import sys
+
+import numpy as np
+
+import pricing
+from benchmarks.measure import print_table, timed, with_memory
+from pricing.chain.kernel import in_parallel, on_device
+from pricing.chain.lifetimes import Lifetimes
+from pricing.chain.standing import Standing
+from pricing.inputs.document import to_yaml
+from pricing.market.schedule import Schedule
+from pricing.studies.ltv.events import Events, picked
+from pricing.studies.ltv.personal import Personal
+from pricing.tables.writing import csv_bytes
+
+HOUSEHOLDS = 1_000_000
+DISCOUNT = 0.99
+PEER_BATCH = 100  # matrices that stay in cache
+MODEL = {
+    "market_size": 2 * HOUSEHOLDS,
+    "defaults": {"churn": {1: 0.2, 12: 0.03}, "rejoin": {1: 0.03, 6: 0.005}, "subscribers": 300_000, "signups": 30_000}
+    | {"elasticity": {"signups": -1, "churn": 0.5}, "cost": 1},
+    "plans": {"a": {"price": 10, "switch": {"b": 0.01}}, "b": {"price": 15, "switch": {"a": 0.01}}},
+}
+
+
+def _households():
+    generator = np.random.default_rng(0)
+    market = pricing.load({"model": MODEL}).market
+    return market, generator.lognormal(0, 0.5, (HOUSEHOLDS, 3)), generator.integers(0, 37, HOUSEHOLDS)
+
+
+def _by_numpy(standing, multipliers, states):
+    """Only the few cells that moves fill are written, and every core is used."""
+    market, rows = standing.market, np.arange(37)
+    takings = np.array([market.graph.prices.get(s.plan, 0) * bool(s.bill) - s.cost for s in market.graph.states])
+
+    def solve(start):
+        part = slice(start, start + PEER_BATCH)
+        weights = standing.chances * np.insert(multipliers[part], 0, 1, axis=1)[:, standing.kind]
+        weights *= DISCOUNT / weights.sum(axis=1, keepdims=True)
+        systems = np.zeros((PEER_BATCH, 37, 37))
+        systems[:, rows, rows] = 1
+        for slot, dest in enumerate(standing.dest):
+            systems[:, rows, dest] -= weights[:, slot]
+        return np.linalg.solve(systems, takings)[np.arange(PEER_BATCH), states[part]]
+
+    return np.concatenate(in_parallel(solve, range(0, HOUSEHOLDS, PEER_BATCH)))
+
+
+def households(scratch):
+    market, multipliers, states = _households()
+    standing, chain = Standing(market), market.chain(DISCOUNT)
+    lifetimes, ready = Lifetimes(standing, Schedule.held(market.today), None), on_device(chain)
+    personal = Personal(lifetimes, Events(standing, standing.chances), chain, 3)
+    jobs = {
+        "numpy.linalg.solve, batched, on every core": lambda: _by_numpy(standing, multipliers, states),
+        "ours": lambda: lifetimes.in_pieces(
+            multipliers, lambda odds, rows: picked(lifetimes.values(ready, odds), states[rows])
+        ),
+        "ours, with incremental value and the chance of leaving": lambda: personal.of_each(multipliers, states)[0],
+    }
+    found = {name: timed(job, 3) for name, job in jobs.items()}
+    peer, expected = next(iter(found.values()))
+    rows = [
+        [name, f"{s:.2f}", f"{peer / s:.1f}", f"{np.abs(x / expected - 1).max():.0e}"] for name, (s, x) in found.items()
+    ]
+    print_table(
+        "LTV of a million households on 37 states",
+        ["", "seconds", "times as fast", "largest relative difference"],
+        rows,
+    )
+
+
+def whole_run(scratch):
+    market, multipliers, states = _households()
+    columns = {
+        "customer_id": np.char.add("c", np.arange(HOUSEHOLDS).astype(str)),
+        "state": np.array(market.states)[states],
+    }
+    columns |= zip(("churn", "join", "switch"), multipliers.T.round(4), strict=True)
+    (scratch / "households.csv").write_bytes(csv_bytes(columns))
+    config = {"model": MODEL, "discount": DISCOUNT, "ltv": {"households": {"file": "households.csv"}}}
+    (scratch / "ltv.yaml").write_text(to_yaml(config))
+    command = sys.executable, "-m", "pricing", "run", scratch / "ltv.yaml", "--out", scratch / "ltv"
+    runs = {name: timed(lambda: with_memory(*command)) for name in ("first", "again")}
+    rows = [[name, f"{seconds:.1f}", f"{megabytes:,.0f}"] for name, (seconds, (_, megabytes)) in runs.items()]
+    print_table(
+        "`pricing run`, from a CSV file of a million households to another", ["run", "seconds", "peak MB"], rows
+    )
+
+
+PARTS = [households, whole_run]

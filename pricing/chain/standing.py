@@ -1,0 +1,61 @@
+"""What a model's states and moves mean: who is on service, for how long, and which moves change that."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+
+from pricing.market import response
+from pricing.market.lifecycle import LifecycleModel
+from pricing.market.model import Market
+
+KINDS = ("churn", "join", "switch")  # of move; `kind` counts them from 1, and 0 is any other
+CHURN, JOIN, SWITCH = 1, 2, 3
+_AGE = re.compile(r"(gone_)?(\d+)(?:_\+(\d+))?")
+
+
+class Standing:
+    """Arrays by [states], or by [moves, states]."""
+
+    def __init__(self, market: Market) -> None:
+        self.market, states = market, market.graph.states
+        self.dest = market.chain().dest
+        self.plan = np.array([state.plan for state in states], object)
+        self.segment = np.array([state.segment for state in states], object)
+        self.pays = np.array([state.bill is not None for state in states])
+        # Only the lifecycle form counts time: tenure in bills, or minus the periods away. Otherwise it is 0.
+        self.age, self.position = np.zeros((2, len(states)), int)
+        for s, state in enumerate(states):
+            if state.plan and isinstance(market.model, LifecycleModel):
+                prefix = len(state.plan) + 1 + (len(state.segment) + 1 if state.segment else 0)
+                gone, age, position = _AGE.findall(state.name[prefix:])[0]
+                self.age[s], self.position[s] = -int(age) if gone else int(age), int(position or 0)
+        self.is_on = self.pays | (self.age > 0)  # a lifecycle's free trials too
+        self.exists = np.arange(len(self.dest))[:, None] < [len(s.remainder) + len(s.moves) for s in states]
+        self.leads_on = self.is_on[self.dest]
+        kinds = [
+            self.is_on & ~self.leads_on,
+            ~self.is_on & self.leads_on,
+            self.is_on & (self.plan != self.plan[self.dest]),
+        ]
+        self.kind = np.select(kinds, [CHURN, JOIN, SWITCH]).astype(np.int32)
+
+    @cached_property
+    def chances(self) -> np.ndarray:
+        """Of each move at today's prices, in a period without a season."""
+        chain, z = self.market.chain(), self.market.features(self.market.today).copy()
+        z[len(self.market.wiring.price_signals) : chain.slope.shape[-1]] = 0
+        return response.probabilities(chain, z)[..., 0]
+
+    def chance_of(self, kind: int) -> np.ndarray:
+        return (self.chances * (self.kind == kind)).sum(axis=0)
+
+    @cached_property
+    def is_former(self) -> np.ndarray:
+        """Off service, and within a subscriber's reach."""
+        found = newest = self.is_on
+        while newest.any():
+            reached = np.zeros_like(found)
+            reached[self.dest[:, newest]] = True
+            newest, found = reached & ~found, found | reached
+        return found & ~self.is_on
