@@ -4,8 +4,6 @@
 some arithmetic: exact where few are expected, and elsewhere a bell curve with the right mean, variance and skew.
 """
 
-from itertools import accumulate
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -16,8 +14,9 @@ SPREAD = np.uint32(0x9E3779B9)
 
 
 def whole_households(households: np.ndarray, offset: np.ndarray | float = 0.5) -> np.ndarray:
-    """Rounded along the first axis so that the total is kept. With a uniform `offset`, so is each mean."""
-    return np.diff(np.floor(np.cumsum(households, axis=0) + offset), axis=0, prepend=0)
+    """Rounded along the first axis so that the total is kept, and never passed. A uniform `offset` keeps means."""
+    so_far = np.cumsum(households, axis=0)
+    return np.diff(np.floor(np.minimum(so_far + offset, so_far[-1] + 1e-3)), axis=0, prepend=0)
 
 
 def _random_bits(keys: Array, rows: int) -> Array:
@@ -51,8 +50,11 @@ def _binomial(n: Array, p: Array, bits: Array) -> Array:
 
 def in_turn(p: Array) -> Array:
     """The chance of each move for those who have taken none before it. The remainder, slot 0, comes last."""
-    room = jnp.stack(list(accumulate(p[:0:-1], initial=p[0]))[::-1])
-    return p[1:] / jnp.maximum(room[:-1], 1e-300)
+
+    def back(room: Array, chance: Array) -> tuple[Array, Array]:
+        return room + chance, chance / jnp.maximum(room + chance, 1e-300)
+
+    return lax.scan(back, p[0], p[1:], reverse=True)[1]
 
 
 def moved(households: Array, turns: Array, keys: Array, by_chance: Array) -> Array:

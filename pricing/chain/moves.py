@@ -48,8 +48,8 @@ def scaled(p: Array, flow: Array, factors: Array) -> Array:
     xp = p.__array_namespace__()
     moving = p * xp.concatenate([factors, xp.zeros_like(factors[:1])])[flow]
     staying = p * (flow == int(Flow.STAYED))[..., None]
-    weights = moving + staying * (xp.maximum(1 - sum(moving), 0) / xp.maximum(sum(staying), 1e-300))[None]
-    return weights * (1 / sum(weights))[None]
+    weights = moving + staying * (xp.maximum(1 - moving.sum(axis=0), 0) / xp.maximum(staying.sum(axis=0), 1e-300))[None]
+    return weights / weights.sum(axis=0, keepdims=True)
 
 
 def by_case(values: Array, draws: int) -> Array:

@@ -7,36 +7,17 @@ import numpy as np
 from pricing.chain.chance import whole_households
 from pricing.chain.moves import Flow, flows_of, groups_of
 from pricing.chain.paths import Ledger, Luck, paths
-from pricing.errors import InputError
 from pricing.market.model import Market
 from pricing.market.response import Chain, Course
 from pricing.market.schedule import Schedule
 from pricing.studies.basis import Basis
+from pricing.studies.forecast.bands import draws_within
 from pricing.studies.uncertainty.draws import STATES_AT_ONCE, Draws, Numbers
 
 LEVELS = ("subscribers", "revenue", "recurring_revenue")
 FLOWS = ("joined", "rejoined", "left", "switched_in", "switched_out")
 MEASURES = (*LEVELS, *FLOWS)
-INTERVAL = (0.05, 0.95)
-USUAL_DRAWS, FEWEST_DRAWS = 1000, 100
-USUAL_WORK, MOST_WORK = 5e8, 2e10  # moves, over all periods and draws
-MOST_KEPT = 6e7  # numbers held at once
 STREAM = 3
-
-
-def band(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The central path, which comes last on the first axis, and the ends of the 90% interval of the others."""
-    low, high = np.quantile(values[:-1], INTERVAL, axis=0)
-    return values[-1], low, high
-
-
-def draws_within(asked: int | None, work: int, kept: int) -> int:
-    """How many draws to make, given one's `work` and the numbers `kept` of it. By default a large job gets fewer."""
-    most = int(min(MOST_WORK / work, MOST_KEPT / kept))
-    draws = asked or max(min(USUAL_DRAWS, int(USUAL_WORK / work), most), FEWEST_DRAWS)
-    if draws > most:
-        raise InputError(f"{draws:,} draws of this size are too many, where {most:,} fit; lower `draws` or `periods`")
-    return draws
 
 
 def course_of(market: Market, schedule: Schedule, steps: int) -> Course:
