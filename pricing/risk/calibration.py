@@ -1,0 +1,107 @@
+"""Corrections to the process, learnt from what buyers did after earlier cut-offs.
+
+No order comes if a buyer has stopped, or is active but slow. Each of those two chances has its log-odds shifted.
+The first shift sees silence only through the process's own odds, so `stopped` cannot fall as silence grows.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pricing.chain.kernel import kernel
+from pricing.risk.descent import minimise
+from pricing.risk.paper import durations
+from pricing.risk.process import believe
+from pricing.tables.frames import Columns
+
+STEADY = ("orders", "one order", "order value", "units", "mean gap", "fluctuation")
+SIGNALS = ("stopped", *STEADY, "slow", "silence", "to longest", "to shortest", "overdue", "recent pace")
+OF_STOPPED = 1 + len(STEADY)
+# A correction's standard deviation before any data: per standard deviation of a signal, overall, and for the season.
+SIGNAL_PRIOR, LEVEL_PRIOR, SEASON_PRIOR = 0.12, 0.1, 0.35
+
+
+def facts(rows: Columns, log_gap: np.ndarray) -> Columns:
+    """What the signals need besides the process's statistics; times are in typical gaps."""
+    unit, lasting = np.exp(log_gap), durations(rows)
+    return {
+        "value": rows["spent"] / rows["orders"],
+        "stock": rows["units"] * rows["orders"] / rows["bought"],
+        "fluctuation": np.nan_to_num(lasting["fluctuation"] / (lasting["mean_days_per_unit"] + 1e-9)),
+        "longest": (rows["longest"] * rows["units"] + 1) / unit,
+        "shortest": (rows["shortest"] * rows["units"] + 1) / unit,
+        "recent": (rows["day"] - np.maximum(rows["three_back"], rows["first"])) / unit,
+        "day": 1 / unit,
+    }
+
+
+def _signals(rows: Columns, odds: jax.Array, horizon: jax.Array) -> jax.Array:
+    gaps, silence, repeated = rows["gaps"], rows["silence"], rows["gaps"] > 0
+    age, tempered = rows["span"] + gaps * rows["day"] / 2 + silence, 3 * jnp.arcsinh(odds / 3)
+    ratios = {
+        "orders": gaps + 1,
+        "order value": 1 + rows["value"],
+        "units": rows["stock"],
+        "mean gap": jnp.where(repeated, (rows["span"] + rows["day"]) / gaps, 1),
+        "silence": 1 + silence,
+        "to longest": jnp.where(repeated, (silence + horizon) / rows["longest"], 1),
+        "to shortest": jnp.where(repeated, (silence + horizon) / rows["shortest"], 1),
+        "recent pace": (rows["recent"] + silence + 1) / (jnp.minimum(gaps, 3) + 1) * (gaps + 1) / (age + 1),
+    }
+    signals = {name: jnp.log(ratio) for name, ratio in ratios.items()}
+    signals |= {"stopped": tempered[0], "slow": tempered[1], "one order": 1.0 * ~repeated}
+    signals |= {"fluctuation": rows["fluctuation"], "overdue": 1.0 * (repeated & (silence >= rows["longest"]))}
+    return jnp.stack([signals[name] for name in SIGNALS])
+
+
+@kernel
+def predict(rows: Columns, process: jax.Array, correction: jax.Array, horizon_days: jax.Array) -> dict[str, jax.Array]:
+    """`correction` has a row for each signal and the level: its least and greatest value, and its two weights."""
+    belief, silence, horizon = believe(process, rows), rows["silence"], horizon_days * rows["day"]
+    active, slow = belief.active(silence), belief.active(silence + horizon)
+    odds = jnp.log(jnp.stack([belief.stopped / active, slow / jnp.maximum(active - slow, 1e-305)])).clip(-16, 16)
+    signals = _signals(rows, odds, horizon)
+    # Nothing is extrapolated beyond what the corrections were learnt on.
+    shift = correction[:-1, 2:].T @ signals.clip(correction[:-1, :1], correction[:-1, 1:2])
+    stopped, slow = jax.nn.sigmoid(odds + shift + correction[-1, 2:, None])
+    return {
+        "risk": stopped + (1 - stopped) * slow,
+        "stopped": stopped,
+        "due_gap": belief.median_gap(0 * silence) / rows["day"],
+        "next_gap": belief.median_gap(silence) / rows["day"],
+        "odds": odds.T,
+        "signals": signals.T,
+    }
+
+
+@kernel
+def _fit_weights(design: jax.Array, free: jax.Array, odds: jax.Array, gone: jax.Array, weight: jax.Array) -> jax.Array:
+    def loss(weights: jax.Array) -> jax.Array:
+        against = jnp.exp(odds + (weights.reshape(free.shape) * free) @ design)
+        # The odds of no order, when either of two things can prevent one.
+        either = against[0] + against[1] + against[0] * against[1]
+        return (weights**2).sum() / 2 + (weight * jnp.log(1 + jnp.where(gone, 1 / either, either))).sum()
+
+    return minimise(loss, free.size).reshape(free.shape) * free
+
+
+def no_correction() -> np.ndarray:
+    return np.zeros((len(SIGNALS) + 1, 4))
+
+
+def fit_correction(examples: Columns, size: int) -> np.ndarray:
+    """From the process's `odds` and `signals`, whether each was `gone`, its `weight`, and how like now its `season`."""
+    signals, n = examples["signals"].T, len(examples["gone"])
+    centre, spread = signals.mean(1), signals.std(1) + 0.1
+    design = np.vstack([(signals - centre[:, None]) / spread[:, None], np.ones(n), examples["season"]])
+    free = np.tile([*[SIGNAL_PRIOR] * len(SIGNALS), LEVEL_PRIOR, SEASON_PRIOR], (2, 1))
+    free[0, OF_STOPPED : len(SIGNALS)] = 0
+    design, odds, gone, weight = (
+        np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, size - n)])
+        for x in (design, examples["odds"].T, examples["gone"], examples["weight"])
+    )
+    found = _fit_weights(design, free, odds, gone, weight)
+    weights = found[:, :-2] / spread[None]
+    weights[0, 0] = max(weights[0, 0], -0.9)  # the process's odds may be tempered, but never turned round
+    level = found[:, -2:].sum(1) - weights @ centre
+    return np.vstack([np.column_stack([signals.min(1), signals.max(1), weights.T]), [0, 0, *level]])

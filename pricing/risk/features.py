@@ -1,0 +1,116 @@
+"""What is known of a buyer after each purchase. One text serves DuckDB and Spark, customers and pairs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from pricing.risk.orders import Frame, count, exactly
+from pricing.tables.frames import Columns, fetch
+
+SAMPLE = 8192  # buyers to learn from
+SAMPLE_PURCHASES = 400_000
+NEVER = 1e7  # the day of a next purchase that has not come
+# Each feature is a term for every purchase, and a way to run those together.
+_SUMS = ("orders", "spent", "bought", "log_gap", "log_gap2", "log_units", "log_units2", "log_both", "lasted", "lasted2")
+_RUN = dict.fromkeys((*_SUMS, "mark"), "sum") | {"first": "min", "shortest": "min", "longest": "max"}
+_RUN |= dict.fromkeys(("day", "three_back", "streak_from"), "max")
+_CANONICAL = ("first", "orders", "mark")
+
+
+def _terms(purchases: Frame, keys: list[str], streak: int) -> Frame:
+    def earlier(column: str, n: int) -> nw.Expr:
+        return nw.col(column).shift(n).over(*keys, order_by="day")
+
+    day, gap, units = nw.col("day"), nw.col("day") - nw.col("before"), nw.col("units_before")
+    steps = purchases.with_columns(
+        before=earlier("day", 1),
+        units_before=earlier("units", 1),
+        three_back=earlier("day", 3),
+        streak_from=earlier("day", streak - 1),
+        next=earlier("day", -1),
+    )
+    # A gap of n days stands for one between n - 1 and n, which also keeps a perfect record from having no variance.
+    steps = steps.with_columns(span=gap.cast(nw.Float64) - 0.5, lasted=gap / units)
+    steps = steps.with_columns(log_gap=nw.col("span").log(), log_units=units.log())
+    span, lasted, log_gap, log_units = map(nw.col, ("span", "lasted", "log_gap", "log_units"))
+    of_gaps = {
+        "log_gap": log_gap,
+        "log_gap2": log_gap * log_gap + 1 / (12 * span * span),
+        "log_units": log_units,
+        "log_units2": log_units * log_units,
+        "log_both": log_gap * log_units,
+        "lasted": lasted,
+        "lasted2": lasted * lasted,
+    }
+    size = (nw.col("units") * 131 + nw.col("amount") * 100).clip(0, 1e9).round(0).cast(nw.Int64)
+    return steps.select(
+        *keys,
+        *("day", "next", "units"),
+        nw.col("three_back", "streak_from").fill_null(-int(NEVER)),
+        **{name: exactly(term).fill_null(0.0) for name, term in of_gaps.items()},
+        orders=nw.lit(1.0, nw.Float64),
+        first=day,
+        spent=nw.col("amount"),
+        bought=exactly(nw.col("units"), 20),
+        shortest=lasted.fill_null(NEVER),
+        longest=lasted.fill_null(0.0),
+        # Tells histories apart without the help of ids.
+        mark=((day.cast(nw.Int64) * 7919 + size) * day % 1_000_003).cast(nw.Float64),
+    )
+
+
+def latest(purchases: Frame, keys: list[str], streak: int) -> Frame:
+    """A row for each buyer. `streak_from` is the day of their purchase number `streak`, counting back from the last."""
+    terms = _terms(purchases, keys, streak).with_columns(nw.when(nw.col("next").is_null()).then("units").alias("units"))
+    return terms.group_by(keys).agg(
+        *(getattr(nw.col(name), how)() for name, how in _RUN.items()), nw.col("units").max()
+    )
+
+
+def on_day(states: Columns, day: int | np.ndarray) -> Columns:
+    return states | {"silence": day - states["day"].astype(float)}
+
+
+def take(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
+def stacked(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some buyers' features after each of their purchases, in an order that owes nothing to their ids."""
+
+    states: Columns
+    buyers: int  # of whom these are a sample
+
+    @classmethod
+    def of(cls, purchases: Frame, totals: Frame, keys: list[str], streak: int) -> "Sample":
+        """Evenly spaced through the buyers in order of their histories. `totals` is `latest` of the purchases."""
+        buyers, order = count(totals), [*_CANONICAL, *keys[1:]]
+        wanted = int(np.clip(buyers * SAMPLE_PURCHASES / count(purchases), SAMPLE / 8, SAMPLE))
+        ranked = totals.select(*keys, *_CANONICAL).with_row_index("buyer", order_by=[*order, keys[0]])
+        chosen = ranked.filter(nw.col("buyer").cast(nw.Int64) * wanted % buyers < wanted).select(*keys, "buyer")
+        named = ["buyer", *keys[1:]]
+        rows = fetch(_terms(purchases.join(chosen, on=keys), named, streak).sort("buyer", "day"))
+        by_buyer = pd.DataFrame({name: rows[name].astype(float) for name in _RUN}).groupby(rows["buyer"], sort=False)
+        states = {name: getattr(by_buyer[name], f"cum{how}")().to_numpy() for name, how in _RUN.items()}
+        return cls(rows | states | {"next": np.nan_to_num(rows["next"].astype(float), nan=NEVER)}, buyers)
+
+    def at(self, day: int) -> Columns:
+        """A row for each who had bought by the end of `day`. Only `next` knows anything later."""
+        return on_day(take(self.states, np.flatnonzero((self.states["day"] <= day) & (self.states["next"] > day))), day)
+
+    @cached_property
+    def size(self) -> int:
+        return int((self.states["orders"] == 1).sum())
+
+    def opening(self, as_of: int) -> int:
+        """When trade began, a few stray early dates aside."""
+        days = self.states["day"]
+        return int(np.quantile(days[days <= as_of], 0.002, method="lower"))

@@ -1,0 +1,219 @@
+"""From an order export to order lines, and from those to purchases: at most one a day for each customer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Any, get_args
+
+import narwhals as nw
+import numpy as np
+
+from pricing.errors import Fault, InputError
+from pricing.risk.config import ChurnConfig, Meaning
+from pricing.tables.config import TableSource
+from pricing.tables.fields import Field, Kind, Layout, listed
+from pricing.tables.frames import Tally, account, fetch
+from pricing.tables.reader import Reader
+
+Frame = nw.LazyFrame[Any]
+UNPAID, PAID, CANCELLED = range(3)
+_TYPES: dict[str, Any] = {"number": nw.Float64, "boolean": nw.Boolean}
+_NOT_CANCELLED = ("false", "no", "n", "f", "0", "0.0", "-", "null", "na", "n/a", "none", "nat", "nan")
+
+
+def _optional(kind: Kind, *names: str) -> Field:
+    return Field(kind, names, required=False)
+
+
+_EMAILS = ("email", "customer email", "email address")
+FIELDS = {
+    "customer": Field("id", ("customer id", "customer code", "cust", "cust id", "user id", *_EMAILS), blank=True),
+    "date": Field(
+        "instant", ("order date", "transaction date", "invoice date", "purchase date", "created at"), blank=True
+    ),
+    "account": _optional("id", "account id", "merchant", "merchant id"),
+    "order": _optional("id", "order id", "order number", "transaction code", "transaction id", "invoice no", "invoice"),
+    "product": _optional("id", "products", "product id", "sku", "stock code", "product name"),
+    "quantity": _optional("number", "qty", "units"),
+    "amount": _optional("number", "line total", "line amount", "revenue", "sales"),
+    "price": _optional("number", "unit price"),
+    "total": _optional("number", "total price", "order total"),
+    "status": _optional("text", "order status", "financial status", "payment status"),
+    "cancelled": _optional("text", "canceled", "cancelled at", "canceled at", "is cancelled"),
+    "source": _optional("text", "order source"),
+    "payment": _optional("text", "payment method"),
+    "consent": _optional("boolean", "accepts marketing", "marketing consent", "accepts email marketing"),
+    "email": _optional("text", *_EMAILS),
+}
+_OF_ORDER = {
+    **{"customer": "Email", "date": "Created at", "status": "Financial Status", "cancelled": "Cancelled at"},
+    **{"total": "Total", "consent": "Accepts Marketing", "source": "Source", "payment": "Payment Method"},
+}
+_OF_LINE = {"order": "Name", "product": "Lineitem name", "quantity": "Lineitem quantity", "price": "Lineitem price"}
+SHOPIFY = Layout(
+    "Shopify",
+    ("Name", "Email", "Created at"),
+    {name: replace(FIELDS[name], names=(header,)) for name, header in (_OF_ORDER | _OF_LINE).items()},
+)
+
+
+@dataclass(frozen=True)
+class Lines:
+    """An export's rows, each distinct one once.
+
+    `frame` has account and product ("" for none), customer (its key; null for a guest), written, email, order,
+    instant, day, quantity, amount (of the line), state (UNPAID, PAID or CANCELLED), unwanted and consent.
+    """
+
+    frame: Frame
+    repeats: int
+    headers: dict[str, str]
+    layout: str | None
+
+
+def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Lines:
+    ignored = {name for name, header in config.columns.items() if header == "none" and name in FIELDS}
+    ignored -= {"customer", "date"}
+    mapped = {name: header for name, header in config.columns.items() if name not in ignored}
+    fields, preset = ({n: f for n, f in each.items() if n not in ignored} for each in (FIELDS, SHOPIFY.fields))
+    rows = reader.read(source, fields, mapped, [replace(SHOPIFY, fields=preset)], at=("churn", "orders"))
+    frame, has = rows.frame, rows.headers
+    needs = [(name, "leave_out") for name in config.leave_out]
+    needs += [("product", key) for key in ("categories", "product_separator") if getattr(config, key)]
+    if faults := [Fault(("churn", k), f"needs a {n} column; name it in `columns`") for n, k in needs if n not in has]:
+        raise InputError(faults)
+    absent = set(FIELDS) - set(frame.collect_schema().names())
+    nulls = {name: nw.lit(None, _TYPES.get(FIELDS[name].kind, nw.String)) for name in sorted(absent)}
+    frame = frame.with_columns("row", **nulls).with_columns(nw.col("account", "product").fill_null(""))
+    if rows.layout and "order" in has:
+        frame = frame.with_columns(
+            nw.col(name).fill_null(_within_order(nw.col(name).max(), "account")) for name in _OF_ORDER if name in has
+        )
+    frame = reader.keep(_distinct(_judged(reader, frame, config, has)))
+    repeats = rows.count - count(frame)
+    return Lines(_priced(_by_product(reader, frame, config), has), repeats, has, rows.layout)
+
+
+def count(frame: Frame) -> int:
+    return int(fetch(frame.select(nw.len()))["len"][0])
+
+
+def distinct(frame: Frame, column: str) -> list[str]:
+    return sorted(fetch(frame.filter(~nw.col(column).is_null()).group_by(column).agg(nw.len()))[column])
+
+
+def _within_order(value: nw.Expr, *keys: str) -> nw.Expr:
+    return nw.when(~nw.col("order").is_null()).then(value.over("order", *keys))
+
+
+def _matcher(patterns: list[str]) -> Callable[[str], bool]:
+    folded = [pattern.casefold().replace("[", "[[]").replace("?", "[?]") for pattern in patterns]
+    return lambda text: any(fnmatchcase(text.casefold(), pattern) for pattern in folded)
+
+
+def _among(column: str, values: list[str]) -> nw.Expr:
+    return nw.col(column).is_in(values).fill_null(False) if values else nw.lit(False)
+
+
+def _judged(reader: Reader, frame: Frame, config: ChurnConfig, has: dict[str, str]) -> Frame:
+    meanings = {word: config.meaning(word) for word in (distinct(frame, "status") if "status" in has else ())}
+    if strange := [word for word, meaning in meanings.items() if not meaning]:
+        remedy = f"say which is {' or '.join(get_args(Meaning))}, or ignore the column with `columns: {{status: none}}`"
+        message = f"the column '{has['status']}' has words that may or may not be purchases ({listed(strange, 10)})"
+        raise InputError([Fault(("churn", "statuses"), f"{message}; {remedy}")])
+    unpaid, cancelled = (_among("status", [w for w in meanings if meanings[w] == m]) for m in ("unpaid", "cancelled"))
+    cancelled |= ~nw.col("cancelled").fill_null("no").str.to_lowercase().is_in(_NOT_CANCELLED)
+    unwanted: nw.Expr = nw.lit(False)
+    for column, patterns in config.leave_out.items():
+        unwanted |= _among(column, list(filter(_matcher(patterns), distinct(frame, column))))
+    written = nw.col("customer")
+    return frame.with_columns(
+        state=nw.when(cancelled).then(CANCELLED).otherwise(nw.when(unpaid).then(UNPAID).otherwise(PAID)),
+        unwanted=unwanted,
+        written=written,
+        customer=nw.when(written.str.contains("@", literal=True)).then(written.str.to_lowercase()).otherwise(written),
+        instant=nw.col("date"),
+    )
+
+
+def _distinct(frame: Frame) -> Frame:
+    """Overlapping exports repeat a row, perhaps with a later status."""
+    same = ("account", "customer", "order", "instant", "product", "quantity", "amount", "price", "total")
+    return frame.group_by(*same).agg(nw.col("state", "unwanted").max(), nw.col("written", "email", "consent").min())
+
+
+def _by_product(reader: Reader, frame: Frame, config: ChurnConfig) -> Frame:
+    if config.product_separator:
+        frame = frame.with_columns(product=nw.col("product").str.split(config.product_separator))
+        share = 1 / nw.col("product").list.len()
+        frame = frame.with_columns(amount=nw.col("amount") * share, total=nw.col("total") * share).explode("product")
+        frame = frame.with_columns(nw.col("product").str.strip_chars())
+    if not config.categories:
+        return frame
+    products, matchers = distinct(frame, "product"), {name: _matcher(x) for name, x in config.categories.items()}
+    names = [next((name for name, matches in matchers.items() if matches(p)), p) for p in products]
+    if empty := [name for name in matchers if name not in names]:
+        message = f"matches no product of its own; the products are {listed(products, 10)}"
+        raise InputError(Fault(("churn", "categories", name), message) for name in empty)
+    named = reader.lazy({"product": np.array(products, object), "category": np.array(names, object)})
+    return frame.join(named, on="product", how="left")
+
+
+def _priced(frame: Frame, has: dict[str, str]) -> Frame:
+    quantity, total = nw.col("quantity").fill_null(1.0), nw.col("total")
+    if "total" in has and "order" in has and not {"amount", "price"} & set(has):
+        # A total that is the same on all of an order's lines is the order's.
+        keys = ("account", "customer", "instant")
+        same = _within_order(total.min(), *keys) == _within_order(total.max(), *keys)
+        total = nw.when(same).then(total / _within_order(total.count(), *keys)).otherwise(total)
+    return frame.select(
+        *("account", "customer", "written", "email", "order", "instant", "state", "unwanted", "consent"),
+        product=nw.col("category" if "category" in frame.collect_schema() else "product").fill_null(""),
+        day=(nw.col("instant") / 86400).floor().cast(nw.Int32),
+        quantity=quantity,
+        amount=nw.coalesce("amount", nw.col("price") * quantity, total),
+    )
+
+
+def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
+    """The lines that are purchases by the end of `as_of`, and what became of the others."""
+    frame, cancelled = lines.frame, nw.col("state") == CANCELLED
+    late = nw.lit(False) if as_of is None else nw.col("day") > as_of
+    if "order" in lines.headers and {"status", "cancelled"} & set(lines.headers):
+        # A row of its own may cancel an order's product or, if it names none, the order.
+        undone, order = frame.filter(cancelled, ~late), ["account", "customer", "order"]
+        scopes = ((undone, [*order, "product"]), (undone.filter(nw.col("product") == ""), order))
+        for i, (rows, keys) in enumerate(scopes):
+            frame = frame.join(rows.group_by(keys).agg(nw.len().alias(f"undone{i}")), on=keys, how="left")
+            cancelled |= nw.col(f"undone{i}") > 0
+    reasons = {
+        "without a customer id": nw.col("customer").is_null(),
+        "without a date": nw.col("day").is_null(),
+        "after as_of": late,
+        "cancelled or refunded": cancelled,
+        "unpaid": nw.col("state") == UNPAID,
+        "returns or empty lines": (nw.col("quantity") <= 0) | (nw.col("amount") < 0),
+        "named in leave_out": nw.col("unwanted"),
+    }
+    kept, tally = account(frame, reasons)
+    repeats = {"repeated": lines.repeats} if lines.repeats else {}
+    return kept, Tally(tally.read + lines.repeats, repeats | tally.left_out)
+
+
+def exactly(value: nw.Expr, bits: int = 30) -> nw.Expr:
+    """On a binary grid, so that sums do not depend on the order in which an engine adds."""
+    return (value * float(2**bits)).round(0) / float(2**bits)
+
+
+def product_purchases(lines: Frame) -> Frame:
+    """customer, product, day, units, amount: from lines that count, of one account."""
+    exact = lines.with_columns(
+        units=exactly(nw.col("quantity").fill_null(1.0).clip(1e-3, 1e9), 20),
+        amount=exactly(nw.col("amount").fill_null(0.0), 20),
+    )
+    return exact.group_by("customer", "product", "day").agg(nw.col("units", "amount").sum())
+
+
+def purchases(by_product: Frame) -> Frame:
+    """customer, day, units, amount. One each of three products lasts no longer than one, so units are a mean."""
+    return by_product.group_by("customer", "day").agg(nw.col("units").mean(), nw.col("amount").sum())
