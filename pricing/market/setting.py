@@ -35,6 +35,7 @@ def _price_name(name: str) -> str:
 
 
 Date = Annotated[dt.date, PlainValidator(parse_date), WithJsonSchema({"type": "string"})]
+Currency = Annotated[str, AfterValidator(_currency)]
 PriceName = Annotated[str, AfterValidator(_price_name)]
 
 
@@ -43,7 +44,7 @@ class Setting(Section):
     """The length of one period. Rates and costs are per period."""
     start: Date | None = None
     """The date of period 0, such as 2027-03."""
-    currency: Annotated[str, AfterValidator(_currency)] | None = None
+    currency: Currency | None = None
     """An ISO 4217 code, such as USD."""
     notice: int = Field(0, ge=0, le=60)
     """Periods between announcing a price and charging it. People react from the announcement."""

@@ -1,0 +1,135 @@
+"""Each plan's list price by day, from what newcomers paid.
+
+A false change would pass for evidence of how people respond to price. So the path is the one that explains the rows
+most cheaply, where a row under the list price is a likely coupon, one over it is unlikely, and each change has a
+cost that grows with the share of rows that are off the list.
+"""
+
+from typing import NamedTuple
+
+import narwhals as nw
+import numpy as np
+from narwhals import col
+
+from pricing.history.calendar import Calendar
+from pricing.history.stays import KEEPS_PLAN, Frame
+from pricing.tables.frames import Columns, fetch
+
+UNDER, OVER, MULTIPLE = 1.0, 4.0, 0.5  # what a row off the list costs; a multiple is likely several seats
+CHANGE, CHANGE_BY_NOISE = 2.5, 40.0
+COMMON = 0.1  # of a plan's sales in some period, for a price to be considered
+ENOUGH_NEWCOMERS = 5
+
+
+class Path(NamedTuple):
+    """Each price holds from its day until the next."""
+
+    days: np.ndarray
+    prices: np.ndarray
+
+    def by_period(self, calendar: Calendar) -> np.ndarray:
+        """The mean over each period's days on sale; NaN before any."""
+        days = np.arange(calendar.firsts[0], calendar.as_of + 1)
+        days = days[days >= self.days[0]]
+        period, prices = calendar.holding(days), self.on(days)
+        counts = np.bincount(period, minlength=calendar.today)
+        return (np.bincount(period, prices, calendar.today) / np.where(counts, counts, np.nan)).round(6)
+
+    def on(self, days: np.ndarray | int) -> np.ndarray:
+        return self.prices[np.maximum(np.searchsorted(self.days, days, "right") - 1, 0)]
+
+
+def found_paths(stays: Frame, calendar: Calendar) -> dict[tuple[int, int], Path | None]:
+    """By plan and arm; None where customers' prices are their own."""
+    sales = stays.filter(col("asked") > 0, ~(KEEPS_PLAN & (col("was_asked") == col("asked")).fill_null(False)))
+    by_period = sales.group_by("plan", "arm", "first", "asked").agg(rows=nw.len())
+    common = by_period.filter(col("rows") >= COMMON * col("rows").sum().over("plan", "arm", "first"))
+    known = fetch(common.select("asked").unique())["asked"].tolist()
+    keys = {
+        "price": nw.when(col("asked").is_in([-1.0, *known])).then("asked").otherwise(0.0),
+        "was": nw.when(KEEPS_PLAN & col("was_asked").is_in([-1.0, *known])).then("was_asked").otherwise(0.0),
+        "is_new": ~KEEPS_PLAN & (col("stamp") % 4 < 2),
+    }
+    sales = sales.with_columns(**keys, tenure=col("first") - col("origin") // 4)
+    votes = fetch(sales.group_by("plan", "arm", "start", "price", "is_new").agg(rows=nw.len()))
+    steps = fetch(sales.filter(col("was") > 0).group_by("plan", "was", "price", "tenure").agg(rows=nw.len()))
+    paths = {}
+    for plan in np.unique(votes["plan"]).tolist():
+        own = _where(votes, votes["plan"] == plan)
+        own = _where(own, ~np.isin(own["price"], _offers(own, _where(steps, steps["plan"] == plan))))
+        for arm in np.unique(own["arm"]).tolist():
+            paths[plan, arm] = _path(_telling(_where(own, own["arm"] == arm), calendar), calendar)
+    return paths
+
+
+def _where(columns: Columns, chosen: np.ndarray) -> Columns:
+    return {name: column[chosen] for name, column in columns.items()}
+
+
+def _offers(votes: Columns, steps: Columns) -> list[float]:
+    """Prices that subscribers leave at a set tenure, for a higher one that was in use while they were on sale."""
+    offers = []
+    for price in np.unique(steps["was"]):
+        leaving, sold = _where(steps, steps["was"] == price), _where(votes, votes["price"] == price)
+        up = _where(leaving, leaving["price"] > price)
+        if not len(up["rows"]) or steps["rows"][steps["price"] == price].sum() > 0.1 * sold["rows"].sum():
+            continue
+        is_timed = np.bincount(up["tenure"], up["rows"]).max() >= max(3, 0.7 * leaving["rows"].sum())
+        full_since = votes["start"][np.isin(votes["price"], up["price"])].min()
+        if is_timed and sold["rows"][sold["start"] >= full_since].sum() >= 0.2 * sold["rows"].sum():
+            offers.append(price)
+    return offers
+
+
+def _telling(votes: Columns, calendar: Calendar) -> Columns:
+    """Newcomers' rows; and those of subscribers moved to a price, unless newcomers of that time paid another."""
+    period, is_new = calendar.holding(votes["start"]), votes["is_new"]
+    sale = period + 1j * votes["price"]
+    last_newcomer = np.full(calendar.today, -np.inf)
+    np.maximum.at(last_newcomer, period[is_new], votes["start"][is_new])
+    agrees = np.isin(sale, sale[is_new]) & (np.bincount(period, votes["rows"] * is_new)[period] < ENOUGH_NEWCOMERS)
+    return _where(votes, is_new | agrees | (votes["start"] > last_newcomer[period]))
+
+
+def _path(votes: Columns, calendar: Calendar) -> Path | None:
+    days, day = np.unique(votes["start"], return_inverse=True)
+    prices = np.union1d(votes["price"], [0.0])
+    if len(prices) == 1:
+        return None
+    counts = np.zeros((len(days), len(prices)))
+    np.add.at(counts, (day, np.searchsorted(prices, votes["price"])), votes["rows"])
+    ratio = prices[1:, None] / prices[1:]
+    is_multiple = np.abs(ratio - ratio.round()) < 1e-9
+    costs = counts[:, 1:] @ np.select([ratio == 1, ratio < 1, is_multiple], [0.0, UNDER, MULTIPLE], OVER)
+    fits = counts[:, 1:] @ ((ratio >= 1) & is_multiple)
+    noise = 0.0
+    for _ in range(3):
+        choice = _cheapest(costs, CHANGE + CHANGE_BY_NOISE * noise)
+        noise = 1 - fits[np.arange(len(days)), choice].sum() / counts.sum()
+        if not noise:
+            break
+    begins = np.flatnonzero(np.diff(choice, prepend=-1))
+    chosen, totals = choice[begins], np.add.reduceat(counts, begins)
+    shares, spans = totals[:, 1:] / totals.sum(axis=1, keepdims=True), np.arange(len(begins) - 1)
+    # Where both prices sell before and after a change, only their mix has changed.
+    old_stays = shares[spans + 1, chosen[:-1]] > shares[spans, chosen[:-1]] / 3
+    new_was_there = shares[spans, chosen[1:]] > shares[spans + 1, chosen[1:]] / 3
+    if noise > 0.5 or (old_stays & new_was_there).any():
+        return None
+    # A change dates from its period's first day, unless the old price was still sold in that period.
+    since = calendar.firsts[calendar.holding(days[begins])]
+    since[1:] = np.where(days[begins[1:] - 1] >= since[1:], days[begins[1:]], since[1:])
+    return Path(since, prices[1:][chosen])
+
+
+def _cheapest(costs: np.ndarray, change: float) -> np.ndarray:
+    """The Viterbi path through `costs` [days, prices]."""
+    totals, running = np.empty_like(costs), np.zeros(costs.shape[1])
+    for day, cost in enumerate(costs):
+        totals[day] = running = np.minimum(running, running.min() + change) + cost
+    best, least = totals.argmin(axis=1), totals.min(axis=1)
+    choice = best.copy()
+    for day in range(len(costs) - 2, -1, -1):
+        if totals[day, choice[day + 1]] <= least[day] + change:
+            choice[day] = choice[day + 1]
+    return choice
