@@ -85,10 +85,14 @@ def test_a_multiplier_scales_its_rate_exactly():
 
 def test_an_interval_comes_from_the_range_of_the_models_numbers():
     found = compared(two_states(leave={"low": 0, "high": 2}), schedule=RISE).total
-    for end, leave in (("_low", 1.9), ("", 1), ("_high", 0.1)):
+
+    def effect(leave):
         reference = Reference(two_states(leave=leave), 0.9)
-        effect = (reference.path([10, 10, 12], PERIODS + 1)[1] - reference.path([10], PERIODS + 1)[1]).sum()
-        assert found[f"revenue_effect{end}"] == pytest.approx(effect, rel=0.002)
+        return (reference.path([10, 10, 12], PERIODS + 1)[1] - reference.path([10], PERIODS + 1)[1]).sum()
+
+    assert found["revenue_effect"] == pytest.approx(effect(1))
+    for end, leave in (("low", 1.9), ("high", 0.1)):  # 1,000 draws lie 0.002 apart
+        assert effect(leave + 0.002) < found[f"revenue_effect_{end}"] < effect(leave - 0.002)
 
 
 def test_where_subscribers_keep_their_price_a_rise_leaves_them_alone():

@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from pricing.market.model import Market
-from pricing.market.response import Array
+from pricing.market.response import FEW_MOVES, Array
 
 
 class Flow(IntEnum):
@@ -46,10 +46,14 @@ def scaled(p: Array, flow: Array, factors: Array) -> Array:
     Those who stay make up the difference. Where they cannot, the flows share all there is.
     """
     xp = p.__array_namespace__()
-    moving = p * xp.concatenate([factors, xp.zeros_like(factors[:1])])[flow]
-    staying = p * (flow == int(Flow.STAYED))[..., None]
-    weights = moving + staying * (xp.maximum(1 - moving.sum(axis=0), 0) / xp.maximum(staying.sum(axis=0), 1e-300))[None]
-    return weights / weights.sum(axis=0, keepdims=True)
+    stays, factors = (flow == int(Flow.STAYED))[..., None], xp.concatenate([factors, xp.zeros_like(factors[:1])])
+    moving, staying = _total(p * factors[flow]), _total(p * stays)
+    rest = xp.maximum(1 - moving, 0) * (staying > 0)
+    return p * xp.where(stays, (rest / xp.maximum(staying, 1e-300))[None], factors[flow] / (moving + rest)[None])
+
+
+def _total(by_move: Array) -> Array:
+    return by_move.sum(axis=0) if len(by_move) > FEW_MOVES else sum(by_move)
 
 
 def by_case(values: Array, draws: int) -> Array:
