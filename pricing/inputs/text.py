@@ -1,5 +1,6 @@
 """A user's file as text."""
 
+import math
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -11,10 +12,11 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def encoding_of(content: bytes, name: object) -> str:
-    match = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0).best()
-    if match is None:
+    """The first of ENCODINGS that fits: short UTF-8 can look as much like Windows text as like itself."""
+    matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf)
+    if not matches:
         raise InputError(f"{name}: not a text file; save it as UTF-8")
-    return match.encoding
+    return min((match.encoding for match in matches), key=ENCODINGS.index)
 
 
 def read_text(path: Path) -> str:

@@ -1,23 +1,24 @@
 """Sheets into one typed DuckDB table, without their blank rows, totals and footers."""
 
+from bisect import bisect
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import duckdb
-import numpy as np
 
 from pricing.errors import MAX_FAULTS_SHOWN, Fault, InputError
-from pricing.tables.cells import TYPES, Lookup, OddCells, plain_value, trimmed
+from pricing.tables.cells import TYPES, plain_value, trimmed
 from pricing.tables.config import Reading
 from pricing.tables.fields import Field
+from pricing.tables.odd_cells import OddCells
 from pricing.tables.sheets import Sheet, literal
 
 ROW = "row"
 _TOTAL = r"(?i)\W*((grand|sub)\W?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|somme)\b.*"
-_MISSING = {"number": "is not a number", "boolean": "is neither yes nor no"}
 _DATA, _NEVER_DATA, _FOOTER_IF_LAST = 0, 1, 2
 
 
@@ -63,7 +64,7 @@ class Loader:
         query = f"""
             INSERT INTO {self.table} SELECT {", ".join(cells)}, {" OR ".join(points)}, {self._aside(sheet, columns)}
             FROM (SELECT *, {", ".join(values)} FROM {sheet.query})"""
-        return self.connection.execute(query).fetchall()[0][0]
+        return self._fetch(query)[0][0]
 
     def _aside(self, sheet: Sheet, columns: dict[str, int]) -> str:
         """Whether a row is part of the sheet's furniture. One with a date in it never is."""
@@ -89,71 +90,63 @@ class Loader:
 
     def finish(self) -> tuple[str, int]:
         """A query for the typed rows, with the columns value0, value1, ... and `row`; and their number."""
-        table, fields = self.table, dict(enumerate(self.fields.values()))
-        counts = ", ".join(f"count(value{i}), count(odd{i})" for i in fields)
-        kept = self._kept()
-        query = f"SELECT count(*), bool_or(points), {counts} FROM {table} WHERE {kept}"
-        count, points, *tally = self.connection.execute(query).fetchall()[0]
-        odd = {i: f for i, f in fields.items() if tally[2 * i + 1]}
-        values, lookups = {i: f"value{i}" for i in fields}, {i: list[Lookup]() for i in fields}
-        cells = OddCells(self.connection, table, odd, self.settings, kept)
-        for i, value, lookups[i] in cells.read(all(sheet.points_are_decimal for sheet, _ in self.sheets), points):
-            values[i] = f"coalesce(value{i}, {value})"
-        joined = f"{table} {' '.join(lookup.join for found in lookups.values() for lookup in found)} WHERE {kept}"
-        doubted = {i: lookups[i] for i, f in fields.items() if i in odd or (f.filled and tally[2 * i] < count)}
-        if faults := list(self._faults(joined, values, doubted)):
-            raise InputError(faults)
-        named = "".join(f"{value} AS value{i}, " for i, value in values.items())
-        query = f"SELECT {named} {table}.rowid AS {quoted(ROW)} FROM {joined}"
-        if odd:
+        self._keep_what_data_follows()
+        table, fields, kept = self.table, dict(enumerate(self.fields.values())), f"WHERE aside = {_DATA}"
+        counts = ", ".join(f"[count(value{i}), count(odd{i})]" for i in fields)
+        count, points, *filled = self._fetch(f"SELECT count(*), bool_or(points), {counts} FROM {table} {kept}")[0]
+        odd = OddCells(
+            self.connection, f"{table} {kept}", {i: fields[i] for i in fields if filled[i][1]}, self.settings
+        )
+        found = dict(odd.values(all(sheet.points_are_decimal for sheet, _ in self.sheets), points))
+        joined = f"{table} {' '.join(x.join for lookups in odd.lookups.values() for x in lookups)} {kept}"
+        tests = {
+            i: {f"{x.name}.problem = {n}": text for x in odd.lookups.get(i, []) for text, n in x.problems.items()}
+            | ({f"value{i} IS NULL AND odd{i} IS NULL": "is empty"} if f.filled and sum(filled[i]) < count else {})
+            for i, f in fields.items()
+        }
+        if any(tests.values()):
+            raise InputError(self._faults(joined, tests))
+        values = "".join(
+            f"coalesce(value{i}, {found[i]}) AS value{i}, " if i in found else f"value{i}, " for i in fields
+        )
+        query = f"SELECT {values} {table}.rowid AS {quoted(ROW)} FROM {joined}"
+        if found:
             self.connection.execute(f"CREATE TABLE {table}_typed AS {query}; DROP TABLE {table}")
-            query = f"FROM {table}_typed"
-        return query, count
+        return f"FROM {table}_typed" if found else query, count
 
-    def _kept(self) -> str:
-        """The condition that a row is data: anything that looks like a footer is, if data follows it in its sheet."""
-        footers = f"SELECT count(*) FROM {self.table} WHERE aside = {_FOOTER_IF_LAST}"
-        if self.connection.execute(footers).fetchall()[0][0]:
-            for start, end in zip(self.starts, self.starts[1:], strict=False):
-                within = f"rowid >= {start} AND rowid < {end}"
-                last = f"SELECT max(rowid) FROM {self.table} WHERE aside = {_DATA} AND {within}"
-                self.connection.execute(
-                    f"UPDATE {self.table} SET aside = {_DATA} "
-                    f"WHERE aside = {_FOOTER_IF_LAST} AND {within} AND rowid < ({last})"
-                )
-        return f"aside = {_DATA}"
+    def _keep_what_data_follows(self) -> None:
+        """A row that looks like a footer is none, if there is data below it in its sheet."""
+        for start, end in pairwise(self.starts):
+            within = f"rowid >= {start} AND rowid < {end}"
+            last = f"SELECT max(rowid) FROM {self.table} WHERE aside = {_DATA} AND {within}"
+            doubted = f"aside = {_FOOTER_IF_LAST} AND {within} AND rowid < ({last})"
+            self.connection.execute(f"UPDATE {self.table} SET aside = {_DATA} WHERE {doubted}")
 
-    def _faults(self, joined: str, values: dict[int, str], doubted: dict[int, list[Lookup]]) -> Iterator[Fault]:
+    def _faults(self, joined: str, tests: dict[int, dict[str, str]]) -> Iterator[Fault]:
+        """The first rows that fail each test, of those that go with each field."""
         found, names = [], list(self.fields)
-        for i, lookups in doubted.items():
-            tests = {f"{k.name}.problem = {n}": text for k in lookups for n, text in enumerate(k.problems) if text}
-            if self.fields[names[i]].filled:
-                tests[f"value{i} IS NULL AND odd{i} IS NULL"] = "is empty"
-                tests[f"{values[i]} IS NULL"] = _MISSING.get(self.fields[names[i]].kind, "is not a date")
-            if not tests:
-                continue
-            cases = " ".join(f"WHEN {test} THEN {n}" for n, test in enumerate(tests))
-            rows = self.connection.execute(f"""
-                SELECT problem, count(*), min_by((at_row, cell), at_row, 5) FROM (
-                    SELECT CASE {cases} END AS problem, {self.table}.rowid AS at_row, odd{i} AS cell FROM {joined}
-                ) WHERE problem IS NOT NULL GROUP BY problem""").fetchall()
-            for problem, count, first in rows:
-                message = list(tests.values())[problem]
-                # What a setting settles is said once.
-                first = first[:1] if "set `" in message and count > len(first) else first
-                more = [""] * (len(first) - 1) + [f" (and {count - len(first):,} more rows)" * (count > len(first))]
-                found += [(row, i, cell, message + rest) for (row, cell), rest in zip(first, more, strict=True)]
+        for i in filter(tests.get, tests):
+            cases = " ".join(f"WHEN {test} THEN {literal(message)}" for test, message in tests[i].items())
+            rows = f"SELECT CASE {cases} END AS message, {self.table}.rowid AS at_row, odd{i} AS cell FROM {joined}"
+            firsts = f"SELECT message, count(*), min_by((at_row, cell), at_row, 3) FROM ({rows}) WHERE message NOTNULL"
+            for message, count, first in self._fetch(f"{firsts} GROUP BY message"):
+                shown = first if count == len(first) else first[:1]
+                more = f" (and {count - 1:,} more rows)" if count > len(shown) else ""
+                found += [(row, i, cell, message + more) for row, cell in shown]
         found = sorted(found, key=lambda fault: fault[:2])[:MAX_FAULTS_SHOWN]
         places = self.places([row for row, *_ in found])
         for row, i, cell, message in found:
             sheet, columns = self.sheets[self._sheet_of(row)]
             yield Fault((sheet.header[columns[names[i]]],), message, places[row], cell and cell[:60])
 
+    def _fetch(self, query: str) -> list[Any]:
+        return self.connection.execute(query).fetchall()
+
     def _sheet_of(self, row: int) -> int:
-        return int(np.searchsorted(self.starts, row, side="right")) - 1
+        return bisect(self.starts, row) - 1
 
     def places(self, rows: Collection[int]) -> dict[int, str]:
-        places = {}
+        places = dict[int, str]()
         for n, within in groupby(sorted(rows), self._sheet_of):
             found = self.sheets[n][0].places({row - self.starts[n] for row in within})
             places |= {row + self.starts[n]: place for row, place in found.items()}

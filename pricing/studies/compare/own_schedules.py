@@ -113,7 +113,7 @@ def _exported(market: Market, path: Path) -> _Written:
         rows = [
             {"period": str(row["period"]), REPEAT: str(written[REPEAT])}
             | {name: float(row["prices"][name]) for name in market.prices}
-            for row in written["rows"] or None
+            for row in [written["rows"][0], *written["rows"][1:]]
         ]
     except (ValueError, LookupError, TypeError):
         raise InputError(f"{path}: is not a schedule of {', '.join(market.prices)} as `export` writes it") from None
