@@ -17,7 +17,7 @@ NEVER = 1e7  # the day of a next purchase that has not come
 _SUMS = ("orders", "spent", "bought", "log_gap", "log_gap2", "log_units", "log_units2", "log_both", "lasted", "lasted2")
 _RUN = dict.fromkeys((*_SUMS, "mark"), "sum") | {"first": "min", "shortest": "min", "longest": "max"}
 _RUN |= dict.fromkeys(("day", "three_back", "streak_from"), "max")
-_CANONICAL = ("first", "orders", "mark")
+_CANONICAL = ("first", "orders", "mark", "spent", "bought")
 
 
 def _terms(purchases: Frame, keys: list[str], streak: int) -> Frame:
@@ -100,11 +100,18 @@ class Sample:
         rows = fetch(_terms(purchases.join(chosen, on=keys), named, streak).sort("buyer", "day"))
         by_buyer = pd.DataFrame({name: rows[name].astype(float) for name in _RUN}).groupby(rows["buyer"], sort=False)
         states = {name: getattr(by_buyer[name], f"cum{how}")().to_numpy() for name, how in _RUN.items()}
+        states["kind"] = pd.factorize(rows.get("product", np.zeros(len(rows["day"]))), sort=True)[0]
         return cls(rows | states | {"next": np.nan_to_num(rows["next"].astype(float), nan=NEVER)}, buyers)
 
-    def at(self, day: int) -> Columns:
+    def at(self, day: int, in_order: bool = True) -> Columns:
         """A row for each who had bought by the end of `day`. Only `next` knows anything later."""
-        return on_day(take(self.states, np.flatnonzero((self.states["day"] <= day) & (self.states["next"] > day))), day)
+        rows = np.flatnonzero((self.states["day"] <= day) & (self.states["next"] > day))
+        if in_order:  # of their histories until then
+            rows = rows[np.lexsort([self.states[name][rows] for name in ("kind", *reversed(_CANONICAL))])]
+        return on_day(take(self.states, rows), day)
+
+    def last_order(self, as_of: int) -> int:
+        return int(self.states["day"][self.states["day"] <= as_of].max())
 
     @cached_property
     def size(self) -> int:

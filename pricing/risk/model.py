@@ -82,7 +82,7 @@ def _typical_gaps(rows: Columns, overall: float) -> dict[str, float]:
 def learn(sample: Sample, as_of: int, horizon_days: int | None) -> Model:
     """From purchases up to the end of `as_of`."""
     # Days after the last order may be missing from the export, so nothing is learnt from their silence.
-    seen = min(as_of, int(sample.at(as_of)["day"].max()))
+    seen = sample.last_order(as_of)
     rows = sample.at(seen)
     cycle = reorder_cycle(rows)
     log_gap = float((rows["log_gap"].sum() + math.log(DEFAULT_CYCLE)) / ((rows["orders"] - 1).sum() + 1))

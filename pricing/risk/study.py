@@ -1,0 +1,164 @@
+"""The `churn` section's answer."""
+
+import io
+from collections.abc import Callable, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from pricing.errors import Fault, InputError
+from pricing.results import Block, Chart, Result, Table, from_text
+from pricing.risk import story
+from pricing.risk.account import Account, Shop
+from pricing.risk.backtest import iso
+from pricing.risk.config import ChurnConfig
+from pricing.risk.orders import Frame, Lines, count, counting, distinct, read_lines
+from pricing.tables.frames import fetch
+from pricing.tables.reader import Reader
+
+MOST_ACCOUNTS = 200
+STRAY_DAYS, STRAY_SHARE = 365, 0.01
+TABLES = ("backtest", "calibration", "dates", "conversion", "definitions")
+_NAMES = ("account", "customer", "product", "email")
+_DATES = ("next_order", "remind_on", "last_order", "send_on")
+
+
+def _last_day(lines: Frame) -> int:
+    """Refused where it looks like a slip of the pen, as it would make everyone seem long gone."""
+    days, rows = fetch(lines.group_by("day").agg(nw.len()).sort("day")).values()
+    later = np.cumsum(rows[::-1])[::-1][1:]
+    if len(stray := np.flatnonzero((np.diff(days) > STRAY_DAYS) & (later <= STRAY_SHARE * rows.sum()))):
+        i = stray[0]
+        message = f"is needed: orders stop on {iso(days[i])}, but for {later[i]:,} dated from {iso(days[i + 1])}"
+        raise InputError([Fault(("churn", "as_of"), f"{message}; give the last day that the export covers")])
+    return int(days[-1])
+
+
+def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Frame]:
+    """Consent and addresses are the latest in the export, whatever became of the order and whenever it was."""
+    about, instant = {}, nw.col("instant")
+    if count(bought.filter(nw.col("written") != nw.col("customer"))):
+        about["written"] = bought.group_by("customer").agg(nw.col("written").min())
+    if "consent" in lines.headers:
+        # Twice the time, and one more for a no: so the latest wins, and a no wins a tie, or if it has no date.
+        said = nw.when(~nw.col("consent")).then(instant.fill_null(2**40) * 2 + 1)
+        said = nw.when(nw.col("consent")).then(instant.fill_null(0) * 2).otherwise(said)
+        last = every.with_columns(said=said).group_by("customer").agg(nw.col("said").max())
+        about["consents"] = last.select("customer", consents=nw.col("said") % 2 == 0)
+    if "email" in lines.headers:
+        given = every.filter(~nw.col("email").is_null())
+        about["email"] = given.unique("customer", keep="last", order_by=["instant", "email"]).select(
+            "customer", "email"
+        )
+    return about
+
+
+class ChurnResult(Result):
+    """Each customer's risk of ordering nothing, and of having stopped for good."""
+
+    def __init__(self, config: ChurnConfig, folder: Path, seed: int, progress: Callable[[str], None]) -> None:
+        if config.orders is None:
+            raise InputError([Fault(("churn", "orders"), "is missing; name the order export")])
+        progress("Reading the orders")
+        reader = Reader(config, folder)
+        lines = read_lines(reader, config.orders, config)
+        as_of = None if config.as_of is None else (config.as_of - date(1970, 1, 1)).days
+        bought, self.tally = counting(lines, as_of)
+        if not self.tally.used:
+            raise InputError([Fault(("churn", "orders"), f"has no purchase to score. {self.tally}")])
+        names = distinct(bought, "account") if "account" in lines.headers else [""]
+        if len(names) > MOST_ACCOUNTS:
+            message = (
+                f"'{lines.headers['account']}' has {len(names):,} merchant accounts, and the limit is {MOST_ACCOUNTS}"
+            )
+            raise InputError(
+                [Fault(("churn", "columns", "account"), f"{message}; if it is not that, set this to `none`")]
+            )
+        self._config, self._headers, self._layout = config, lines.headers, lines.layout
+        shop = Shop(reader, config, set(lines.headers), _last_day(bought) if as_of is None else as_of)
+        self.as_of, self.accounts = iso(shop.as_of), list[Account]()
+        for name in names:
+            progress(f"Scoring customers{f' of {name}' * bool(name)}")
+            every, own = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought))
+            self.accounts.append(Account(shop, name, own, _about_customers(lines, every, own)))
+        self._files = {name: held.getvalue() for name, held in shop.files.items()}
+        reader.connection.close()
+
+    def _table(self, name: str) -> Table:
+        rows = [
+            ({"account": account.name} if "account" in self._headers else {}) | row
+            for account in self.accounts
+            for row in account.tables[name]
+        ]
+        table = Table.of(rows)
+        return Table(table.columns, [[round(x, 6) if isinstance(x, float) else x for x in row] for row in table.rows])
+
+    def _frame(self, file: str) -> pd.DataFrame:
+        if file not in self._files:
+            return pd.DataFrame()
+        text, names = io.BytesIO(self._files[file]), dict.fromkeys(_NAMES, str)
+        frame = pd.read_csv(text, dtype=names, keep_default_na=False, na_values=[""], float_precision="round_trip")
+        frame = frame.assign(**{n: frame[n].map(from_text, na_action="ignore") for n in _NAMES if n in frame})
+        return frame.assign(**{name: pd.to_datetime(frame[name]) for name in _DATES if name in frame})
+
+    @property
+    def customers(self) -> pd.DataFrame:
+        return self._frame("churn.csv")
+
+    @property
+    def products(self) -> pd.DataFrame:
+        """A row for each customer-product pair."""
+        return self._frame("churn_products.csv")
+
+    @property
+    def contacts(self) -> pd.DataFrame:
+        return self._frame("churn_contacts.csv")
+
+    @property
+    def backtest(self) -> pd.DataFrame:
+        return self._table("backtest").frame()
+
+    @property
+    def calibration(self) -> pd.DataFrame:
+        return self._table("calibration").frame()
+
+    @property
+    def dates(self) -> pd.DataFrame:
+        """The errors of `next_order` and of a fixed delay."""
+        return self._table("dates").frame()
+
+    @property
+    def conversion(self) -> pd.DataFrame:
+        """The day-by-day test."""
+        return self._table("conversion").frame()
+
+    @property
+    def definitions(self) -> pd.DataFrame:
+        return self._table("definitions").frame()
+
+    def summary(self) -> dict[str, Any]:
+        horizons = {account.horizon for account in self.accounts}
+        return {
+            "as_of": self.as_of,
+            "horizon_days": horizons.pop() if len(horizons) == 1 else None,
+            "time_zone": self._config.time_zone,
+            "layout": self._layout,
+            "columns": self._headers,
+            "rows": self.tally.summary(),
+            "customers": sum(account.customers for account in self.accounts),
+            "accounts": [story.summary(account) for account in self.accounts],
+            "backtest": self._table("backtest").records(),
+        }
+
+    def files(self) -> dict[str, Table | bytes]:
+        return {**self._files, **{f"churn_{name}.csv": table for name in TABLES if (table := self._table(name)).rows}}
+
+    def story(self) -> Iterator[Block]:
+        return story.told(self.accounts, self.tally, self._headers, self._config)
+
+    def charts(self) -> Iterator[Chart]:
+        return story.charts(self.accounts)
