@@ -81,6 +81,10 @@ class Project:
     def discount(self) -> float:
         return self.config.factor(self.market.model.periods_a_year)
 
+    @property
+    def uses_model(self) -> bool:
+        return any(getattr(self.config, section) for section in (*SEARCHES, *STUDIES))
+
     @cached_property
     def warnings(self) -> list[str]:
         of_model = self.known_market.warnings() if self.known_market else []
@@ -181,6 +185,12 @@ def _section_faults(data: dict[str, Any]) -> Iterator[Fault]:
     given = _sections(data)
     if {"fit", "model"} <= given:
         yield Fault(("model",), "is given as well as `fit`, which makes one; keep one, and see `fit.assume`")
+    fit, users = mapping_at(data, "fit"), sorted(given & {*SEARCHES, *STUDIES})
+    if fit and users and all(part.get("market_size") in NULLS for part in (fit, mapping_at(fit, "assume"))):
+        yield Fault(
+            ("fit", "market_size"),
+            f"is missing, and `{users[0]}` needs it; add the households that could ever subscribe",
+        )
     for section in SEARCHES[1:]:
         if section in given and "optimize" not in given:
             yield Fault((section,), "needs an `optimize` section, which says what prices are allowed; add one")

@@ -15,6 +15,7 @@ from pricing.project import SEARCHES, SECTIONS, STUDIES, Project, RunConfig, Sou
 from pricing.results import Block, Chart, Result, Table, to_json
 from pricing.studies.compare.config import OPTIMUM
 from pricing.studies.compare.own_schedules import schedule_from_python
+from pricing.studies.discount import MAX_DISCOUNT
 from pricing.studies.readback import Readback, assumed
 
 if TYPE_CHECKING:
@@ -104,7 +105,9 @@ def _prepare(config: Source, overrides: Overrides, progress: Progress = _quietly
 
         with project.document.locating():
             fitted = FitResult(settings, project.document.folder, project.config.seed, progress)
-        project = project.with_model(fitted.document())
+            if fitted.written or project.uses_model:
+                with fitted.model.explaining():
+                    project = project.with_model(fitted.model.document, fitted.model.draws)
     more = len(project.warnings) - MOST_WARNINGS
     for message in project.warnings[:MOST_WARNINGS] + [f"... and {more} more"] * (more > 0):
         warnings.warn(message, ModelWarning, stacklevel=3)
@@ -128,6 +131,8 @@ def value(
     from pricing.chain.evaluator import Evaluator
 
     project, _ = _prepare(config, overrides)
+    if not 0 < project.market.real_discount(project.discount) <= MAX_DISCOUNT:
+        raise InputError(f"{project.document.name}: a schedule's value needs a `discount` below 1")
     given = schedule_from_python(project.market, schedule, repeat_from)
     market = project.market.covering([given])
     return float(Evaluator(market, market.chain(project.discount)).values_of([market.announced(given)])[0, 0])

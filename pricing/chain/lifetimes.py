@@ -11,7 +11,7 @@ from jax import Array, lax
 from pricing.chain.kernel import in_parallel, kernel
 from pricing.chain.standing import CHURN, KINDS, Standing
 from pricing.chain.steps import backward, rows_of
-from pricing.chain.valuation import _cycle_value, back_up
+from pricing.chain.valuation import back_up, repeating_value
 from pricing.errors import ConvergenceError
 from pricing.market.model import STEP_ROUNDING, Market
 from pricing.market.response import Array as AnyArray
@@ -69,7 +69,7 @@ def _values(chain: Chain, future: Future, traits: Traits, periods: Array, *, for
         last = jnp.zeros((len(chain.discount), odds.shape[1]))
         if for_ever:
             p, takings = lax.map(lambda z: (_chances(chain, traits, odds, z), margin(chain, z) + last), future.cycle)
-            last = _cycle_value(chain, p, takings, jnp.array(len(p)))
+            last = repeating_value(chain, p, takings, jnp.array(len(p)))
         return lax.fori_loop(0, periods, earlier, last)
 
     return lax.map(of_block, traits.odds)

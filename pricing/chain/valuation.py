@@ -27,7 +27,7 @@ def back_up(chain: Chain, p: Array, takings: Array, alpha: Array) -> Array:
     return takings + chain.discount[:, None] * backward(chain, p, alpha)
 
 
-def _cycle_value(chain: Chain, p: Array, takings: Array, cycle: Array) -> Array:
+def repeating_value(chain: Chain, p: Array, takings: Array, cycle: Array) -> Array:
     """Alpha at the start of a cycle of the last `cycle` steps."""
     if len(p) == 1 and len(chain.hubs):
         return held_value(chain, p[0], takings[0])
@@ -42,7 +42,7 @@ def _cycle_value(chain: Chain, p: Array, takings: Array, cycle: Array) -> Array:
 def cycle_value(chain: Chain, z: Array, cycle: Array) -> Array:
     """The same from features [steps, features, cases]."""
     p, takings = lax.map(lambda z: (probabilities(chain, z), margin(chain, z)), z)
-    return _cycle_value(chain, p, takings, cycle)
+    return repeating_value(chain, p, takings, cycle)
 
 
 def repeats(z: Array) -> Array:
@@ -97,7 +97,7 @@ def _trace(chain: Chain, z: Array, loop: Array, start: Array) -> Trace:
     def onward(n: Array, t: Array) -> Array:
         return chain.discount[:, None] * forward(chain, p[t], n)
 
-    first, later = lax.scan(earlier, _cycle_value(chain, p, takings, steps - loop), (p, takings), reverse=True)
+    first, later = lax.scan(earlier, repeating_value(chain, p, takings, steps - loop), (p, takings), reverse=True)
     reaching, visits = lax.scan(lambda n, t: (onward(n, t), n), start[:, None], jnp.arange(steps))
 
     def lap(n: Array, index: Array, source: Array) -> Array:

@@ -8,7 +8,8 @@ import numpy as np
 from pricing.market import response
 from pricing.market.graph import Kind
 from pricing.market.model import Market
-from pricing.market.response import Chain, Course
+from pricing.market.path import households_ahead, step
+from pricing.market.response import Chain
 from pricing.results import Block, Heading, Result, Table
 
 if TYPE_CHECKING:
@@ -18,21 +19,6 @@ LONG_RUN_YEARS = 10
 LIFETIME_YEARS = 200
 NUDGE = 1e-4
 MOST_PLANS_NUDGED = 12
-
-
-def _step(chain: Chain, p: np.ndarray, households: np.ndarray) -> np.ndarray:
-    return np.bincount(chain.dest.ravel(), (p * households).ravel(), len(households))
-
-
-def households_ahead(market: Market, chain: Chain, periods: int) -> np.ndarray:
-    """[period, state] at today's prices."""
-    course = Course(np.tile(market.today[:, None], (market.memory + periods, 1, 1)), market.calendar(periods), 0)
-    z, path = response.course_features(chain, course), [market.households]
-    for t in range(periods):
-        if t == 0 or (z[t] != z[t - 1]).any():
-            p = response.probabilities(chain, z[t])[..., 0]
-        path.append(_step(chain, p, path[-1]))
-    return np.array(path)
 
 
 def long_run_elasticity(market: Market, chain: Chain, of: np.ndarray, counted: np.ndarray) -> float | None:
@@ -83,7 +69,7 @@ class Readback(Result):
         chain, market, today = self._chain, self.market, self.market.households
         count = today @ inside
         leaving = (self._p * (1 - chain.subscriber[chain.dest])).sum(axis=0) @ (today * inside)
-        joining = _step(chain, self._p, today * (1 - chain.subscriber)) * inside
+        joining = step(chain, self._p, today * (1 - chain.subscriber)) * inside
         bills = {
             state.bill.price for state, is_in in zip(market.graph.states, inside, strict=True) if is_in and state.bill
         }
