@@ -28,7 +28,7 @@ USUAL_ELASTICITY, USUAL_SHOCK = 2, 4
 PLACEBO_COLUMNS = ["date", "periods", "measure", "effect", "effect_low", "effect_high", "size", "found"]
 
 
-def _origin(history: History, date: dt.date, key: str) -> int:
+def _origin(history: History, date: dt.date, key: str, fewest: int) -> int:
     """The last period to begin before the change. One who leaves rather than pay it is gone on the day itself."""
     origin, label = bisect_left(history.dates, date) - 1, calendar_of(history).label
     start = history.dates[history.first_complete]
@@ -36,10 +36,10 @@ def _origin(history: History, date: dt.date, key: str) -> int:
         message = (
             f"is outside the history, which runs from {history.dates[0]} to {history.as_of}; give a date within it"
         )
-    elif (before := max(origin - history.first_complete, 0)) < FEWEST_PERIODS:
+    elif (before := max(origin - history.first_complete, 0)) < fewest:
         message = (
             f"has {before} whole {history.period}s of history before it, from {start}; "
-            f"at least {FEWEST_PERIODS} are needed, so export from {label(origin - FEWEST_PERIODS)} or earlier"
+            f"at least {fewest} are needed, so export from {label(origin - fewest)} or earlier"
         )
     elif origin == len(history.dates) - 1:
         message = f"is too recent to measure; the history must reach {calendar_of(history).date(origin + 1)}"
@@ -52,7 +52,8 @@ class Past:
     def __init__(self, basis: Basis, config: CounterfactualConfig, history: History, market_size: float) -> None:
         self.basis, self.config, self.history, self.calendar = basis, config, history, calendar_of(history)
         dated = [(date, key) for key in ("announced", "date") if (date := getattr(config, key))]
-        self.origin, took_effect = (_origin(history, *dated[i]) for i in (0, -1))
+        self.fewest = FEWEST_PERIODS[config.rates.method]
+        self.origin, took_effect = (_origin(history, *dated[i], self.fewest) for i in (0, -1))
         self.chain, available = Transitions(history, market_size), len(history.dates) - 1 - self.origin
         self.periods = config.periods or min(took_effect - self.origin + self.chain.year, available)
         if self.periods > available:
@@ -132,11 +133,12 @@ class Past:
 
     def _placebo_spans(self) -> tuple[list[int], int]:
         """Evenly spread origins, and the periods after each: as many as the real one's, if that leaves three."""
-        starts = [t for t in range(self.first + FEWEST_PERIODS, self.origin) if not self.covariates.unlearnt(t)]
+        starts = [t for t in range(self.first + self.fewest, self.origin) if not self.covariates.unlearnt(t)]
         for periods in range(self.periods, 0, -1):
             origins = [t for t in starts if t + periods <= self.origin and not self.changes(t, periods)]
             if len(origins) >= min(3, self.config.placebos):
                 break
+        origins = origins[-2 * self.config.placebos :]  # the latest, which know nearly as much as the real one
         chosen = np.linspace(len(origins) - 1, 0, min(self.config.placebos, len(origins))).round()
         return [origins[int(i)] for i in chosen[::-1]], periods
 

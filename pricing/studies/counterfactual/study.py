@@ -28,7 +28,7 @@ class CounterfactualResult(Result):
         if not (config.date or config.announced):
             basis.progress("Projecting both scenarios")
             self._effect = effect_ahead(basis, config)
-        elif basis.fit is None or basis.fit.history is None:
+        elif basis.fit is None or basis.fit.billing is None:
             raise InputError([Fault(("counterfactual",), "needs the billing history; add `fit.subscriptions`")])
         else:
             basis.progress("Projecting the rates from before the change")

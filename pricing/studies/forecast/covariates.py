@@ -31,6 +31,7 @@ class Covariates:
     def __init__(self, config: RatesConfig, history: History, periods: int, folder: Path, at: Location) -> None:
         """`periods` counts from the history's first."""
         self.at, self.calendar = (*at, "covariates"), calendar_of(history)
+        self.fewest = FEWEST_PERIODS[config.method]
         self.names, self.values, self.first = list[str](), np.zeros((periods, 0)), 0
         if config.covariates is None:
             return
@@ -56,8 +57,8 @@ class Covariates:
 
     def first_period(self, first: int, past: int) -> int:
         """The first to learn from, of a history whose periods `first` to `past - 1` could be used."""
-        if self.first > max(first, past - FEWEST_PERIODS):
-            start = self.calendar.label(max(first, past - FEWEST_PERIODS))
+        if self.first > max(first, past - self.fewest):
+            start = self.calendar.label(max(first, past - self.fewest))
             raise InputError([Fault(self.at, f"starts too late to learn from; give rows from {start} or earlier")])
         return max(first, self.first)
 

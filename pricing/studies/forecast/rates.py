@@ -1,17 +1,13 @@
 """How a fitted model's rates may move from here, going by how they have moved."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from pricing.history.counts import History
+from pricing.market.model import Market
 from pricing.studies.basis import Basis
 from pricing.studies.forecast.config import RatesConfig
 from pricing.studies.forecast.covariates import Covariates, calendar_of
 from pricing.studies.forecast.series import Series, ahead
-
-if TYPE_CHECKING:
-    from pricing.estimation.fitting import Fitted
 
 STREAM = 5
 
@@ -21,17 +17,20 @@ class MovingRates:
 
     def __init__(self, basis: Basis, config: RatesConfig | None, history: History, periods: int) -> None:
         self.are_held, self.config = config is None, config or RatesConfig(trend=False, season=False)
-        self.calendar, self.seed = calendar_of(history), basis.seed
-        last = self.calendar.period_of(basis.market.model.start or history.as_of) + periods
+        self.history, self.calendar, self.seed = history, calendar_of(history), basis.seed
+        last = self._start(basis.market, len(history.joins)) + periods
         self.covariates = Covariates(self.config, history, last, basis.folder, ("forecast", "rates"))
 
-    def shifts(self, fitted: "Fitted", periods: int, draws: int) -> np.ndarray:
-        """[draws + 1, periods, RATES] to add to the model's log rates."""
-        past = len(fitted.seen)
-        # The model may start a period after the last whose moves are known.
-        span = self.calendar.period_of(fitted.start) - past + periods
-        is_used = np.arange(past)[:, None] >= self.covariates.first_period(fitted.history.first_complete, past)
-        series, outside = Series.of(fitted.seen, fitted.expected * is_used), self.covariates.scaled(past, span)
+    def _start(self, market: Market, past: int) -> int:
+        """The model's period 0, which may come later than the first period whose moves are unknown."""
+        return max(self.calendar.period_of(market.model.start or self.history.dates[past]), past)
+
+    def shifts(self, market: Market, seen: np.ndarray, expected: np.ndarray, periods: int, draws: int) -> np.ndarray:
+        """[draws + 1, periods, RATES] to add to a fitted market's log rates, given its past flows [periods, RATES]."""
+        past = len(seen)
+        span = self._start(market, past) - past + periods
+        is_used = np.arange(past)[:, None] >= self.covariates.first_period(self.history.first_complete, past)
+        series, outside = Series.of(seen, expected * is_used), self.covariates.scaled(past, span)
         generator = np.random.default_rng([self.seed, STREAM])
         found = ahead(series, outside, self.calendar.periods_a_year, self.config, draws, generator)
         # Doubt about today's level is in the model's own draws.

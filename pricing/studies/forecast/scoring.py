@@ -16,7 +16,6 @@ from pricing.studies.forecast.config import BacktestConfig
 from pricing.studies.forecast.covariates import calendar_of, day
 from pricing.studies.forecast.futures import draws_for, futures
 from pricing.studies.forecast.rates import MovingRates
-from pricing.studies.forecast.series import FEWEST_PERIODS
 from pricing.tables.config import TableSource
 from pricing.tables.fields import Field
 
@@ -68,12 +67,12 @@ class Backtest:
         self.history = history = fit.history
         year, last = calendar_of(history).periods_a_year, len(history.dates) - 1
         self.periods, every = config.periods or max(year // 2, 1), config.every or max(year // 4, 1)
-        first = max(history.first_complete, rates.covariates.first) + FEWEST_PERIODS
+        first = max(history.first_complete, rates.covariates.first) + rates.covariates.fewest
         origins = [t for t in range(last - self.periods, first - 1, -every) if not rates.covariates.unlearnt(t)]
         if not origins:
             message = (
-                f"needs {FEWEST_PERIODS} {history.period}s to learn from, in which any covariates vary, and then "
-                f"{self.periods} to score; the history has {last - history.first_complete}, "
+                f"needs {first - history.first_complete} {history.period}s to learn from, in which any covariates "
+                f"vary, and then {self.periods} to score; the history has {last - history.first_complete}, "
                 "so lengthen it or lower `periods`"
             )
             raise InputError([Fault(("forecast", "backtest"), message)])
@@ -85,7 +84,7 @@ class Backtest:
             fitted = fit.refit(origin)
             then = replace(basis, market=fitted.market, scale={})
             draws = min(draws_for(then, self.periods, None), BACKTEST_DRAWS)
-            found = futures(then, then.hold, self.periods, draws, rates.shifts(fitted, self.periods, draws))
+            found = futures(then, then.hold, self.periods, draws, rates.shifts(*fitted, self.periods, draws))
             for measure, actual in happened.items():
                 columns = banded("forecast", found.total(measure)[:, 1:]) | {
                     "naive": np.full(self.periods, actual[origin])
@@ -133,9 +132,9 @@ class Earlier:
         self.history, at = history, ("forecast", "earlier")
         numbers = ["period", *(measure + end for measure in SCORED for end in ("", "_low", "_high"))]
         fields = {"date": Field("date")} | dict.fromkeys(numbers, Field("number"))
-        written = [
-            row | {"date": day(row["date"])} for row in Reader(folder=folder).read(source, fields, at=at).records()
-        ]
+        written = Reader(folder=folder).read(source, fields, at=at).records()
+        for row in written:
+            row["date"] = day(row["date"])
         origin, periods = min(row["date"] for row in written), {date: t for t, date in enumerate(history.dates)}
         if not (reached := [row for row in written if row["period"] > 0 and row["date"] in periods]):
             message = (

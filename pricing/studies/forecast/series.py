@@ -12,12 +12,12 @@ import numpy as np
 from pricing.studies.forecast.config import RatesConfig
 
 REMEMBERED = {52: 130, 12: 60, 4: 24, 1: 20}  # periods, by how many make a year
-FEWEST_PERIODS = 6
+FEWEST_PERIODS = {"regression": 6, "arima": 18, "var": 24}  # to learn from
 LEVEL = 3.0
 # Standard deviations of a log rate, each with its prior weight. Trend and drift are over a year.
-TREND = {0: 2, 0.06: 1, 0.25: 1}
-SEASON = {0: 2, 0.07: 1, 0.25: 1}
-DRIFT = {0: 6, 0.05: 1, 0.15: 1, 0.5: 1}
+TREND = {0: 3, 0.06: 1, 0.25: 0.5}
+SEASON = {(0, 0): 4, (0.08, 0.02): 1, (0.2, 0.02): 1, (0.08, 0.1): 1, (0.2, 0.3): 0.5}  # a wave; each period's own
+DRIFT = {0: 12, 0.05: 1, 0.15: 1, 0.5: 0.5}
 NOISE = {0: 3, 0.02: 1, 0.045: 1, 0.09: 1, 0.18: 1, 0.4: 1}
 UNRELATED = 8  # periods' worth of belief that the rates move independently
 
@@ -75,19 +75,18 @@ def ahead(
 def _parts(points: Points, seasons: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Covariances [parts, points, points], each mixture of them [mixtures, parts], and its log prior weight."""
     years, is_period = points.years, points.is_period
-    apart = years[:, None] - years
-    harmonics = np.arange(1, max(seasons // 2, 1) + 1)
-    waves = np.cos(2 * np.pi * apart[..., None] * harmonics) @ (1 / harmonics) / (1 / harmonics).sum()
+    angle, both = 2 * np.pi * (years[:, None] - years), np.outer(is_period, is_period)
     parts = [
         LEVEL**2 + points.outside @ points.outside.T,
         np.outer(points.trend, points.trend),
-        waves * np.outer(is_period, is_period),
+        both * (0.85 * np.cos(angle) + 0.15 * np.cos(2 * angle)),
+        both * ((np.cos(angle) > 1 - 1e-9) - 1 / max(seasons, 1)),
         np.minimum.outer(years, years) - years[0],
         np.diag(is_period * 1.0),
     ]
-    choices = {1: 1}, TREND if points.trend.any() else {0: 1}, SEASON if seasons else {0: 1}, DRIFT, NOISE
-    sizes, weights = np.array(list(product(*(choice.items() for choice in choices)))).transpose(2, 0, 1)
-    return np.stack(parts), sizes**2, np.log(weights).sum(axis=1)
+    choices: list[dict] = [TREND if points.trend.any() else {0: 1}, SEASON if seasons else {(0, 0): 1}, DRIFT, NOISE]
+    sizes = np.array([(1, trend, *season, drift, noise) for trend, season, drift, noise in product(*choices)])
+    return np.stack(parts), sizes**2, np.log(list(product(*(choice.values() for choice in choices)))).sum(axis=1)
 
 
 def _regression(series: Series, points: Points, seasons: int, draws: int, generator: np.random.Generator) -> np.ndarray:

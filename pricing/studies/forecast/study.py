@@ -31,7 +31,7 @@ class ForecastResult(Result):
 
     def __init__(self, basis: Basis, config: ForecastConfig) -> None:
         self._market, self._model, self._config = basis.market, basis.market.model, config
-        fit = basis.fit if basis.fit and basis.fit.history else None
+        fit = basis.fit if basis.fit and basis.fit.billing else None
         if fit is None and (keys := [key for key in ("rates", "backtest", "earlier") if getattr(config, key)]):
             raise InputError(Fault((*AT, key), "needs the billing history; add `fit.subscriptions`") for key in keys)
         self._schedule = basis.schedule(config.schedule, (*AT, "schedule"))
@@ -43,7 +43,7 @@ class ForecastResult(Result):
         self._backtest = fit and rates and config.backtest and Backtest(basis, config.backtest, fit, rates)
 
         basis.progress(f"Forecasting, with {self.draws:,} draws")
-        self._shifts = rates.shifts(fit, self.periods, self.draws) if fit and rates else None
+        self._shifts = rates.shifts(basis.market, *fit.flows(), self.periods, self.draws) if fit and rates else None
         found = futures(basis, self._schedule, self.periods, self.draws, self._shifts)
         columns = {name: x for measure in IN_TOTAL for name, x in banded(measure, found.total(measure)).items()}
         self._total = by_period(self._model, {name: columns[name] for name in IN_TOTAL} | columns)
@@ -128,11 +128,11 @@ class ForecastResult(Result):
             for t in shown
         ]
         yield Table([model.period, "subscribers", "revenue", "joined or rejoined", "left"], cells)
-        causes = ["doubt about the model's numbers"] * self._is_uncertain + ["chance"]
-        causes += ["the ups and downs that the history's rates show"] * (self._shifts is not None)
+        causes = ["uncertain numbers"] * self._is_uncertain + ["chance"]
+        causes += ["rates that vary as they have"] * (self._shifts is not None)
         yield (
             f"Revenue over the next {self.periods} {model.period}s, this one included: "
-            f"{in_words(self._revenue, 'revenue', model.money)}. Ranges are 90% bands, for {', and for '.join(causes)}."
+            f"{in_words(self._revenue, 'revenue', model.money)}. The 90% bands allow for {', '.join(causes)}."
         )
         if not self._is_uncertain:
             yield Note(
