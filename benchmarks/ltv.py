@@ -3,6 +3,7 @@
 import sys
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 import pricing
 from benchmarks.measure import print_table, timed, with_memory
@@ -14,8 +15,10 @@ from pricing.market.schedule import Schedule
 from pricing.studies.ltv.events import Events, picked
 from pricing.studies.ltv.personal import Personal
 from pricing.tables.writing import csv_bytes
+from tests.households import AHEAD, LOG_ODDS, simulate
 
 HOUSEHOLDS = 1_000_000
+SEEDS, CUSTOMERS = 10, 10_000
 DISCOUNT = 0.99
 PEER_BATCH = 100  # matrices that stay in cache
 MODEL = {
@@ -54,7 +57,7 @@ def households(scratch):
     market, multipliers, states = _households()
     standing, chain = Standing(market), market.chain(DISCOUNT)
     lifetimes, ready = Lifetimes(standing, Schedule.held(market.today), None), on_device(chain)
-    personal = Personal(lifetimes, Events(standing, standing.chances), chain, 3)
+    personal = Personal(lifetimes, Events(lifetimes, chain), chain, 3)
     jobs = {
         "numpy.linalg.solve, batched, on every core": lambda: _by_numpy(standing, multipliers, states),
         "ours": lambda: lifetimes.in_pieces(
@@ -92,4 +95,33 @@ def whole_run(scratch):
     )
 
 
-PARTS = [households, whole_run]
+def covariates(scratch):
+    """On simulated customers, whose futures are known."""
+    rows, covered = {}, []
+    for seed in range(SEEDS):
+        truth = simulate(CUSTOMERS, seed)
+        columns = {
+            "file": truth.covariates,
+            "numbers": ["engagement"],
+            "categories": ["channel"],
+            "measured": "at_signup",
+        }
+        for name, extra in (("state alone", {}), ("with covariates", {"covariates": columns})):
+            section = {"horizon": AHEAD, "draws": 2, "households": {}}
+            run = pricing.run({"fit": truth.fit | {"backtest_periods": 0} | extra, "discount": 1, "ltv": section})
+            found = run.ltv.households.join(truth.future).dropna(subset="chance_of_leaving")
+            errors = found.ltv - found.paid
+            scores = (
+                roc_auc_score(found.left, found.chance_of_leaving),
+                found.chance_of_leaving.mean() / found.left.mean(),
+            )
+            rows.setdefault(name, []).append([*scores, (errors**2).mean() ** 0.5, errors.mean() / found.paid.mean()])
+        for row in run.fit.covariates.effects.query("contrast != 'missing'").itertuples():
+            covered.append(row.low <= np.exp(LOG_ODDS.get((row.move, row.covariate), 0)) <= row.high)
+    header = ["", "AUC for leaving in 3 months", "predicted / actual leavers", "RMSE of 24 months' revenue", "its bias"]
+    table = [[name, *(f"{x:.3f}" for x in np.mean(found, axis=0))] for name, found in rows.items()]
+    print_table(f"Subscribers' futures: {SEEDS} simulated histories of {CUSTOMERS:,} customers", header, table)
+    print(f"\n90% intervals covered {sum(covered)} of {len(covered)} true effects.")
+
+
+PARTS = [households, whole_run, covariates]

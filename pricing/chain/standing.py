@@ -1,6 +1,7 @@
 """What a model's states and moves mean: who is on service, for how long, and which moves change that."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -47,6 +48,11 @@ class Standing:
         z[len(self.market.wiring.price_signals) : chain.slope.shape[-1]] = 0
         return response.probabilities(chain, z)[..., 0]
 
+    @cached_property
+    def bills(self) -> np.ndarray:
+        """Today's, where a state pays."""
+        return self.market.features(self.market.today)[self.market.chain().bill, 0]
+
     def chance_of(self, kind: int) -> np.ndarray:
         return (self.chances * (self.kind == kind)).sum(axis=0)
 
@@ -59,3 +65,25 @@ class Standing:
             reached[self.dest[:, newest]] = True
             newest, found = reached & ~found, found | reached
         return found & ~self.is_on
+
+    def locate(self, plans: Sequence[str], plan: np.ndarray, age: np.ndarray, bill: np.ndarray) -> np.ndarray:
+        """The nearest states to customers on `plans[plan]` for `age` periods, or away from it if that is negative.
+
+        A `bill` of NaN is the plan's own price.
+        """
+        market, graph, amounts = self.market, self.market.graph, np.unique(self.bills)
+        bill = np.where(np.isnan(bill), np.array([graph.prices[name] for name in plans])[plan], bill)
+        amount = ((amounts[1:] + amounts[:-1]) / 2).searchsorted(bill)
+        keys = (plan.astype(np.int64) * len(amounts) + amount) * 2**32 + age
+        _, examples, example = np.unique(keys, return_index=True, return_inverse=True)
+        of_plan, found = [self.plan == name for name in plans], []
+        for i in examples:
+            term = graph.terms[plans[plan[i]]]
+            options = np.flatnonzero(of_plan[plan[i]] & (self.pays if age[i] > 0 else self.age < 0))
+            misses = [-market.households[options], abs(self.age[options] - age[i])]
+            if age[i] > 0:
+                tenure, position = divmod(age[i] - 1, term)
+                misses[1] = abs(self.age[options] - tenure - 1) + term * (self.position[options] != position) * age[i]
+                misses.append(abs(self.bills[options] - amounts[amount[i]]))
+            found.append(options[np.lexsort(misses)[0]])
+        return np.array(found, int)[example]

@@ -2,6 +2,7 @@ from typing import Any
 
 from pydantic import Field, model_validator
 
+from pricing.estimation.households.config import CovariatesConfig, ShrinkConfig
 from pricing.history.config import HistoryConfig
 from pricing.inputs.estimates import Chance, Count
 from pricing.inputs.numbers import Factor, Increase, Periods, Share
@@ -82,6 +83,10 @@ class FitConfig(HistoryConfig):
     """What you remember of the last rise, for responses that no history shows."""
     renewals: RenewalsConfig | None = None
     choices: ChoicesConfig | None = None
+    covariates: CovariatesConfig | None = None
+    """What is known of each customer, to give each chances of their own."""
+    shrink: ShrinkConfig | None = None
+    """Also write a model with fewer states."""
 
     @property
     def has_history(self) -> bool:
@@ -95,4 +100,6 @@ class FitConfig(HistoryConfig):
             raise ValueError("needs `subscriptions`, or one of `cohorts`, `last_rise`, `renewals` and `choices`")
         if self.last_rise and not (self.has_history or "plans" in self.assume):
             raise ValueError("needs a business for `last_rise` to act on; add a history, or your plans under `assume`")
+        if self.covariates and not (self.subscriptions or self.invoices):
+            raise ValueError("needs each customer's history for `covariates`; add `subscriptions`")
         return self

@@ -27,6 +27,9 @@ from pricing.results import Block, Chart, Heading, Note, Result, Table
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pricing.estimation.households.covariates import CovariatesResult
+    from pricing.estimation.households.shrink import ShrinkResult
+
 ASSUMED_MARKET = 4  # times those who have ever subscribed, where no size is given and nothing uses the model
 
 
@@ -47,6 +50,8 @@ class FitResult(Result):
         self.fitted: Fitted | None = None
         self.written: WrittenModel | None = None
         self.parts: dict[str, Result] = {}
+        self.covariates: CovariatesResult | None = None
+        self.shrink: ShrinkResult | None = None
         self._is_dated = True
         if config.has_history:
             progress("Reading the history")
@@ -67,6 +72,17 @@ class FitResult(Result):
             self.parts["renewals"] = Renewals(config.renewals, config, folder, seed)
         if config.choices:
             self.parts["choices"] = Choices(config.choices, config, folder)
+        if config.covariates and self.billing:
+            from pricing.estimation.households import covariates
+
+            progress("Relating the covariates to what customers did")
+            self.covariates = covariates.CovariatesResult(config.covariates, self.billing, self.market, folder, seed)
+            self.parts["covariates"] = self.covariates
+        if config.shrink:
+            from pricing.estimation.households import shrink
+
+            with self.model.explaining():
+                self.parts["shrink"] = self.shrink = shrink.ShrinkResult(self.market, config.shrink)
 
     def _fit(self, history: History) -> Fitted:
         arms, shares = history.arms[1:], self._config.arm_shares

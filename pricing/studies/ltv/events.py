@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pricing.chain.standing import Standing
+from pricing.chain.lifetimes import Lifetimes
+from pricing.market.response import Chain, probabilities
 
 EVENTS = {"signup": "sign-up", "winback": "win-back", "save": "save"}
 TINY = 1e-100  # as a weight, it counts only where nothing else does
@@ -27,8 +28,8 @@ def _shares(weights: np.ndarray) -> np.ndarray:
 class Events:
     """One for each way onto service, or on within it, out of a state from which households may also be off it."""
 
-    def __init__(self, standing: Standing, chances: np.ndarray) -> None:
-        """`chances` [moves, states] are those of period 0."""
+    def __init__(self, lifetimes: Lifetimes, chain: Chain) -> None:
+        standing, chances = lifetimes.standing, probabilities(chain, lifetimes.future.opening[0])[..., 0]
         self.standing, dest, states = standing, standing.dest, np.arange(len(standing.plan))
         on, off = ((chances + TINY) * (standing.exists & (standing.leads_on == side)) for side in (True, False))
         # A save keeps a subscriber on their usual way; those who join do so in today's mix of plans.
@@ -38,7 +39,7 @@ class Events:
 
         self.state, slot = np.nonzero((on * has_choice).T)
         self.to = dest[slot, self.state]
-        pace = np.where(standing.is_on, off.sum(axis=0), on.sum(axis=0)) * standing.market.households
+        pace = np.where(standing.is_on, off.sum(axis=0), on.sum(axis=0)) * chain.households[0]
         self.flow = (usual * pace)[slot, self.state]
         # A trial that converts is no save of a paying subscriber.
         self._is_typical = (usual[slot, self.state] > 0) & (standing.pays | ~standing.is_on)[self.state]

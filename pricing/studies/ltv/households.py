@@ -14,7 +14,8 @@ from pricing.studies.basis import Basis
 from pricing.studies.ltv.config import HouseholdsConfig
 from pricing.studies.ltv.events import Events
 from pricing.studies.ltv.personal import COLUMNS, Personal
-from pricing.studies.ltv.roster import read_roster
+from pricing.studies.ltv.propensity import BinnedValues
+from pricing.studies.ltv.roster import fitted_roster, read_roster
 from pricing.tables.writing import csv_bytes
 
 TOP_SHARE = 0.1
@@ -27,21 +28,32 @@ class Households(Result):
         """`intervals` [2, states] are those of each state's value."""
         config = config or HouseholdsConfig()
         self._model, self._periods, standing = basis.market.model, config.leaving_within, events.standing
-        chain = basis.market.chain(basis.discount)
+        covariates, chain = basis.fit and basis.fit.covariates, basis.market.chain(basis.discount)
+        self.bins: BinnedValues | None = None
         if config.file:
-            roster = read_roster(config.file, config, basis.folder, basis.market.states)
+            roster, covariates = read_roster(config.file, config, basis.folder, basis.market.states), None
+        elif basis.fit and basis.fit.billing:
+            roster = fitted_roster(basis.fit.billing, standing)
         else:
             missing = "is missing; name a table with `customer_id` and `state`, or `fit` the model from billing history"
             raise InputError([Fault(("ltv", "households", "file"), missing)])
+        if covariates:
+            self.bins = BinnedValues(covariates.bins, lifetimes, chain, roster.states)
+            chain = covariates.adjusted(chain, standing)
 
-        if roster.multipliers is not None:
-            found = Personal(lifetimes, events, chain, self._periods).of_each(roster.multipliers, roster.states)
-        else:
-            states = np.arange(len(standing.plan))
-            alike = Personal(lifetimes, events, chain, self._periods).of_each(
-                np.ones((len(states), len(KINDS))), states
-            )
-            found = np.vstack([alike, intervals])[:, roster.states]
+        def valued(only_bills: bool) -> np.ndarray:
+            personal, count = Personal(lifetimes, events, chain, self._periods, only_bills), len(standing.plan)
+            if covariates:
+                return personal.of_types(*covariates.draws, roster.states)
+            if roster.multipliers is not None:
+                return personal.of_each(roster.multipliers, roster.states)
+            alike = personal.of_each(np.ones((count, len(KINDS))), np.arange(count))
+            return np.vstack([alike, alike[[0, 0]] if only_bills else intervals])[:, roster.states]
+
+        found = valued(only_bills=False)
+        if roster.premium is not None and roster.premium.any():
+            is_money = np.arange(len(found)) != COLUMNS.index("chance_of_leaving")
+            found[is_money] += roster.premium * valued(only_bills=True)[is_money]
         columns = {"customer_id": roster.ids, "state": np.array(basis.market.states, object)[roster.states]}
         columns |= zip((*COLUMNS, "ltv_low", "ltv_high"), found, strict=False)
         order = np.argsort(-columns["value_at_risk"], kind="stable")
@@ -63,16 +75,19 @@ class Households(Result):
         }
 
     def summary(self) -> dict[str, Any]:
-        return {"households": self._totals()}
+        return {"households": self._totals()} | (self.bins.summary() if self.bins else {})
 
     def files(self) -> dict[str, Table | bytes]:
-        return {"households.csv": csv_bytes(self._columns)}
+        return {"households.csv": csv_bytes(self._columns)} | (self.bins.files() if self.bins else {})
 
     def story(self) -> Iterator[Block]:
         totals, money = self._totals(), self._model.money
         yield Heading(f"{totals['households']:,} households")
         yield (
             f"Of {totals['subscribers']:,} subscribers, {totals['expected_to_leave']:,.0f} are expected to leave "
-            f"within {self._periods} {self._model.period}(s), which puts {money(totals['value_at_risk'])} at risk. "
-            f"The tenth of them at the top of households.csv hold {money(totals['value_at_risk_in_top_tenth'])} of it."
+            f"within {self._periods} {self._model.period}(s), which puts {money(totals['value_at_risk'])} at risk: "
+            f"{money(totals['value_at_risk'] / (totals['expected_to_leave'] or 1))} for each. "
+            f"The top tenth in households.csv hold {money(totals['value_at_risk_in_top_tenth'])} of it."
         )
+        if self.bins:
+            yield from self.bins.story()

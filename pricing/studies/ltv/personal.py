@@ -15,11 +15,16 @@ HOUSEHOLDS_AT_ONCE = 50_000
 class Personal:
     """`multipliers` are [rows, kinds of move]. Answers have the `COLUMNS` along their first axis."""
 
-    def __init__(self, lifetimes: Lifetimes, events: Events, chain: Chain, leaving_within: int) -> None:
+    def __init__(
+        self, lifetimes: Lifetimes, events: Events, chain: Chain, leaving_within: int, only_bills: bool = False
+    ) -> None:
+        """`only_bills` counts just what subscribers pay until they leave, less fees."""
+        self.only_bills, chain = only_bills, chain._replace(cost=chain.cost * (not only_bills))
         self.lifetimes, self.events, self.chain, self.periods = lifetimes, events, on_device(chain), leaving_within
 
     def _outcomes(self, odds: np.ndarray, states: np.ndarray) -> np.ndarray:
-        values = self.lifetimes.values(self.chain, odds)
+        values = self.lifetimes.values(self.chain, odds, until_leaving=self.only_bills)
+        values = values * self.events.standing.is_on[:, None] if self.only_bills else values
         at_stake = self.events.at_stake(values, states)
         staying = picked(self.lifetimes.survival(self.chain, odds, self.periods), states)
         leaving = np.where(self.events.standing.is_on[states], (1 - staying).clip(0, 1), np.nan)
@@ -29,7 +34,7 @@ class Personal:
         """[columns, households], where each has one row of `multipliers`."""
         return self.lifetimes.in_pieces(multipliers, lambda odds, rows: self._outcomes(odds, states[rows]))
 
-    def of_types(self, multipliers: np.ndarray, states: np.ndarray, types: np.ndarray) -> np.ndarray:
+    def of_types(self, multipliers: np.ndarray, types: np.ndarray, states: np.ndarray) -> np.ndarray:
         """The mean over each household's draws `types` [households, draws], which are rows of `multipliers`.
 
         Two more columns give the interval of its LTV. Households share types, so each is solved only once.

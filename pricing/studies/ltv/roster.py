@@ -1,4 +1,4 @@
-"""The user's table of households: who they are, their states, and how their odds differ."""
+"""Who the households are and which states they are in, from the user's table or from the billing history."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pricing.chain.standing import KINDS
+from pricing.chain.standing import KINDS, Standing
 from pricing.errors import Fault, InputError, unknown
+from pricing.history.billing import Billing
 from pricing.studies.ltv.config import HouseholdsConfig
 from pricing.tables.config import TableSource
 from pricing.tables.fields import Field
@@ -27,6 +28,13 @@ class Roster(NamedTuple):
     ids: np.ndarray
     states: np.ndarray
     multipliers: np.ndarray | None = None  # [households, kinds of move]
+    premium: np.ndarray | None = None  # the share by which each one's bill is above its state's
+
+
+def fitted_roster(billing: Billing, standing: Standing) -> Roster:
+    customers = billing.customers()
+    states = standing.locate(billing.history.plans, customers.plan, customers.age, customers.bill)
+    return Roster(customers.ids, states, premium=np.nan_to_num(customers.bill / standing.bills[states] - 1).round(9))
 
 
 def read_roster(source: TableSource, config: HouseholdsConfig, folder: Path, names: list[str]) -> Roster:

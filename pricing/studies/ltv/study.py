@@ -8,7 +8,6 @@ import numpy as np
 
 from pricing.chain.lifetimes import Lifetimes
 from pricing.chain.standing import Standing
-from pricing.market import response
 from pricing.results import Block, Chart, Heading, Note, Result, Table
 from pricing.studies.basis import Basis
 from pricing.studies.ltv.campaigns import INTERVAL, value_campaigns
@@ -57,7 +56,7 @@ class LtvResult(Result):
         basis = replace(basis, market=basis.market.covering([schedule]))
         self._market, self._config, self._standing = basis.market, config, Standing(basis.market)
         lifetimes, chain = Lifetimes(self._standing, schedule, config.horizon), self._market.chain(basis.discount)
-        self._events = Events(self._standing, response.probabilities(chain, lifetimes.future.opening[0])[..., 0])
+        self._events = Events(lifetimes, chain)
 
         cases, numbers = [lifetimes.values(chain)[0]], Numbers(basis, basis.scale)
         if numbers.is_uncertain:
@@ -73,7 +72,7 @@ class LtvResult(Result):
         self._campaigns = Table.of(list(value_campaigns(config.campaigns, self._events, worth, basis.seed)))
 
         self._households: Households | None = None
-        if config.households:
+        if config.households or (basis.fit and basis.fit.covariates):
             from pricing.studies.ltv import households
 
             basis.progress("Valuing each household")
@@ -129,6 +128,11 @@ class LtvResult(Result):
     def households(self) -> "pd.DataFrame | None":
         """By customer id, with the most value at risk first."""
         return self._households and self._households.frame()
+
+    @property
+    def propensity(self) -> "pd.DataFrame | None":
+        """Saves and win-backs within bins of like households, where `fit` has covariates."""
+        return self._households and self._households.bins and self._households.bins.table.frame()
 
     def summary(self) -> dict[str, Any]:
         return {

@@ -1,0 +1,1 @@
+"""How households differ, and how to do with fewer states."""
