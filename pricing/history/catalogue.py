@@ -35,7 +35,7 @@ class Catalogue:
 def only_currency(counts: Counter[str], config: HistoryConfig) -> str | None:
     """From the number of rows in each currency."""
     found = [f"{name} ({count:,} rows)" for name, count in sorted(counts.items(), key=lambda x: (-x[1], x[0]))]
-    if config.currency and counts and config.currency not in counts:
+    if config.currency and config.currency not in counts and (len(counts) > 1 or any(map(is_currency, counts))):
         raise InputError([Fault(("fit", "currency"), f"is in no row; the history has {listed(found)}")])
     if len(counts) > 1 and not config.currency:
         message = f"is missing, and the history has {listed(found)}, which cannot be added up; name the one to fit"
@@ -72,7 +72,6 @@ def catalogued(rows: Frame, config: HistoryConfig, reader: Reader) -> tuple[Fram
     numbers = {
         "plan_number": code,
         "arm_number": np.array([arms.index(arm) for arm in found["arm"]], np.int16),
-        "is_long": terms[code] > 1,
         "scale": scale[code],
     }
     rows = rows.join(reader.lazy({name: found[name] for name in SPELLING} | numbers), on=list(SPELLING))

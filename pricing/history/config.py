@@ -36,6 +36,8 @@ class HistoryConfig(Reading):
     """The currency of the prices. Of a file with several, only this one's rows are used."""
     grace_days: int = Field(0, ge=0, le=366)
     """A gap in a customer's service of up to this many days is bridged."""
+    cancel_at_period_end: bool = False
+    """The file's end dates are when customers asked to cancel, and service ran on until their next bill was due."""
     group_plans: dict[PriceName, list[str]] = Field(default_factory=dict)
     """Plans to count as one, by name or pattern, such as {basic: [starter, basic_*]}."""
     intervals: dict[str, Annotated[str, AfterValidator(_interval)]] = Field(default_factory=dict)

@@ -77,13 +77,14 @@ _REVENUECAT = {
     "arm": optional("id"),
 }
 SUBSCRIPTIONS, INVOICES = "Stripe subscriptions", "Stripe invoices"
+RECURLY, REVENUECAT = "Recurly history", "RevenueCat"
 LAYOUTS = [
     Layout(INVOICES, ("Minimum Line Item Period Start (UTC)",), _INVOICES),
     Layout(INVOICES, ("Amount Paid", "Date (UTC)"), _INVOICES),
     Layout(SUBSCRIPTIONS, ("Customer ID", "Ended At (UTC)"), _SUBSCRIPTIONS),
     Layout(SUBSCRIPTIONS, ("Customer ID", "Canceled At (UTC)"), _SUBSCRIPTIONS),
-    Layout("Recurly history", ("account_code", "version_started_at"), _RECURLY),
-    Layout("RevenueCat", ("rc_original_app_user_id",), _REVENUECAT),
+    Layout(RECURLY, ("account_code", "version_started_at"), _RECURLY),
+    Layout(REVENUECAT, ("rc_original_app_user_id",), _REVENUECAT),
 ]
 # The shortest and longest that a whole bill's period can be, in days.
 _LENGTHS = {"week": (7, 7), "month": (28, 31), "quarter": (89, 92), "6 months": (181, 184), "year": (365, 366)}
@@ -104,8 +105,9 @@ def service_of(config: HistoryConfig, reader: Reader) -> Service:
         return plain(rows, config, reader)
     if config.plans:
         raise InputError([Fault(("fit", "plans"), f"is not used with {rows.layout}; remove it, and see `group_plans`")])
-    readers = {SUBSCRIPTIONS: _subscriptions, INVOICES: _invoices, "RevenueCat": _revenuecat}
-    return readers.get(rows.layout, _recurly)(rows, reader)
+    if rows.layout == INVOICES:
+        return _invoices(rows, reader)
+    return {SUBSCRIPTIONS: _subscriptions, RECURLY: _recurly, REVENUECAT: _revenuecat}[rows.layout](rows, reader)
 
 
 def _interval() -> nw.Expr:
@@ -119,7 +121,7 @@ def _subscriptions(rows: Rows, _: Reader) -> Service:
     frame = rows.frame.with_columns(
         start=nw.coalesce("start", "began") if "start" in rows.headers else col("began"),
         plan=col("plan" if "plan" in rows.headers else "product"),
-        seen=col("began"),
+        seen=nw.coalesce("renewed", "began"),
         end=nw.coalesce("end", lapsed, nw.when(is_any("status", ["canceled"])).then("canceled")),
         asked=col("price"),
         price=col("price") * col("quantity").fill_null(1.0),
@@ -175,7 +177,7 @@ def _named(frame: Frame, invoices: Rows, subscriptions: Rows) -> Frame:
     if "subscription" not in invoices.headers or "id" not in subscriptions.headers:
         message = "is joined by its `Subscription` to the subscriptions' `id`; export both columns"
         raise InputError([Fault(("fit", "invoices"), message)])
-    latest = subscriptions.frame.unique(["id"], keep="last", order_by="row")
+    latest = subscriptions.frame.unique(["id"], keep="last", order_by=["row"])
     latest = latest.select("product", subscription="id", units="quantity", ended="end")
     return frame.join(latest, on="subscription", how="left").with_columns(
         plan=nw.coalesce("plan", "product"),
@@ -192,7 +194,7 @@ def _recurly(rows: Rows, _: Reader) -> Service:
         interval=_interval(),
     )
     reasons = {"unpaid": is_any("status", ["future", "failed", "pending"]), "trials": col("is_trial")}
-    return Service("Recurly history", frame, reasons)
+    return Service(RECURLY, frame, reasons)
 
 
 def _revenuecat(rows: Rows, reader: Reader) -> Service:
@@ -211,4 +213,4 @@ def _revenuecat(rows: Rows, reader: Reader) -> Service:
         "trials": col("is_trial"),
         "for no subscription": col("end").is_null(),
     }
-    return Service("RevenueCat", frame, reasons)
+    return Service(REVENUECAT, frame, reasons)

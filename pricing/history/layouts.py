@@ -14,7 +14,8 @@ from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader, Rows
 
 NO_TEXT, NO_DAY = nw.lit(None, nw.String), nw.lit(None, nw.Int32)
-ENDINGS = ["churn", "churned", "cancel", "canceled", "cancelled", "cancellation", "ended", "expired", "pause", "paused"]
+ENDINGS = ["churn", "churned", "cancel", "canceled", "cancelled", "cancellation", "ended", "expired"]
+PAUSES = ["pause", "paused"]
 NEVER_PAID = ["unpaid", "failed", "void", "incomplete", "incomplete_expired", "trial", "trialing", "pending"]
 
 
@@ -81,9 +82,9 @@ def is_any(name: str, words: list[str]) -> nw.Expr:
 
 
 def after_trial(frame: Frame) -> tuple[Frame, dict[str, nw.Expr]]:
-    reason = (col("trial_end") > col("seen")) & (col("end") <= col("trial_end"))
+    reason = (col("trial_end") > col("opened")) & (col("end") <= col("trial_end"))
     start = nw.when(col("trial_end") > col("start")).then("trial_end").otherwise("start")
-    return frame.with_columns(start=start), {"trials that never paid": reason}
+    return frame.with_columns(opened=col("start"), start=start), {"trials that never paid": reason}
 
 
 def plain(rows: Rows, config: HistoryConfig, reader: Reader) -> Service:
@@ -95,6 +96,8 @@ def plain(rows: Rows, config: HistoryConfig, reader: Reader) -> Service:
         remedy = "name it in `columns`, as {price: HEADER}, or give `plans`, a table of each plan's id and price"
         raise InputError([Fault(("fit", "subscriptions"), f"has no column of prices; {remedy}")])
     frame = frame.with_columns(asked=col("price"), seen=col("start"))
+    if "mail" in rows.headers["customer"].lower():
+        frame = frame.with_columns(col("customer").str.to_lowercase())
     if "quantity" in rows.headers:
         units = nw.when(col("quantity") > 0).then("quantity").otherwise(1.0)
         by_unit = {"price": col("price") * col("quantity").fill_null(1.0)}
@@ -102,14 +105,24 @@ def plain(rows: Rows, config: HistoryConfig, reader: Reader) -> Service:
     if header == "mrr" or header.startswith("monthly"):
         frame = frame.with_columns(interval=nw.lit("month"))
     reasons = {"unpaid": ~col("paid") | is_any("status", NEVER_PAID)}
-    if "end" not in rows.headers:
+    if "end" in rows.headers:
+        reasons["paused"] = is_any("status", PAUSES)
+        reasons["cancelled, but with no end date"] = is_any("status", ENDINGS) & col("end").is_null()
+    else:
         following = col("start").shift(-1).over("customer", order_by=["start", "row"])
         frame = reader.keep(frame.with_columns(end=following))
-        reasons["cancellations, which end the row before"] = is_any("plan", ENDINGS) | is_any("status", ENDINGS)
+        stops = ENDINGS + PAUSES
+        reasons["cancellations, which end the row before"] = is_any("plan", stops) | is_any("status", stops)
     if "trial_end" in rows.headers:
         frame, trials = after_trial(frame)
         reasons |= trials
-    return Service("rows" if "end" in rows.headers else "event log", frame, reasons, "end" in rows.headers)
+    has_ends = "end" in rows.headers
+    note = (
+        "Service is taken to end on the day of a cancellation. If it runs on until the next bill would be due, "
+        "set `cancel_at_period_end`."
+    )
+    is_by_request = "cancel" in rows.headers.get("end", "cancel").lower() and not config.cancel_at_period_end
+    return Service("rows" if has_ends else "event log", frame, reasons, has_ends, notes=[note] * is_by_request)
 
 
 def _with_plans(rows: Rows, config: HistoryConfig, reader: Reader) -> Frame:

@@ -15,9 +15,9 @@ from pricing.history.calendar import Calendar
 from pricing.history.stays import KEEPS_PLAN, Frame
 from pricing.tables.frames import Columns, fetch
 
-UNDER, OVER, MULTIPLE = 1.0, 4.0, 0.5  # what a row off the list costs; a multiple is likely several seats
+UNDER, OVER = 1.0, 4.0  # what a row off the list costs; a multiple, likely several seats, counts as under
 CHANGE, CHANGE_BY_NOISE = 2.5, 40.0
-COMMON = 0.1  # of a plan's sales in some period, for a price to be considered
+COMMON = 0.1  # the share of a plan's sales from which a price counts as on sale
 ENOUGH_NEWCOMERS = 5
 
 
@@ -98,28 +98,42 @@ def _path(votes: Columns, calendar: Calendar) -> Path | None:
         return None
     counts = np.zeros((len(days), len(prices)))
     np.add.at(counts, (day, np.searchsorted(prices, votes["price"])), votes["rows"])
-    ratio = prices[1:, None] / prices[1:]
+    sales, totals, prices = counts[:, 1:], counts.sum(axis=1), prices[1:]
+    ratio = prices[:, None] / prices
     is_multiple = np.abs(ratio - ratio.round()) < 1e-9
-    costs = counts[:, 1:] @ np.select([ratio == 1, ratio < 1, is_multiple], [0.0, UNDER, MULTIPLE], OVER)
-    fits = counts[:, 1:] @ ((ratio >= 1) & is_multiple)
-    noise = 0.0
+    costs = sales @ np.select([ratio == 1, (ratio < 1) | is_multiple], [0.0, UNDER], OVER)
+    fits, noise = sales @ is_multiple, 0.0
     for _ in range(3):
-        choice = _cheapest(costs, CHANGE + CHANGE_BY_NOISE * noise)
-        noise = 1 - fits[np.arange(len(days)), choice].sum() / counts.sum()
-        if not noise:
+        choice = _without_campaigns(_cheapest(costs, CHANGE + CHANGE_BY_NOISE * noise), sales, totals)
+        if not (noise := 1 - fits[np.arange(len(days)), choice].sum() / totals.sum()):
             break
-    begins = np.flatnonzero(np.diff(choice, prepend=-1))
-    chosen, totals = choice[begins], np.add.reduceat(counts, begins)
-    shares, spans = totals[:, 1:] / totals.sum(axis=1, keepdims=True), np.arange(len(begins) - 1)
-    # Where both prices sell before and after a change, only their mix has changed.
-    old_stays = shares[spans + 1, chosen[:-1]] > shares[spans, chosen[:-1]] / 3
-    new_was_there = shares[spans, chosen[1:]] > shares[spans + 1, chosen[1:]] / 3
-    if noise > 0.5 or (old_stays & new_was_there).any():
+    begins, shares = _spans(choice, sales, totals)
+    old, new, before = choice[begins[:-1]], choice[begins[1:]], np.arange(len(begins) - 1)
+    # Where the old price goes on selling, and the new one was there before or stays rare, only their mix has changed.
+    old_stays, new_share = shares[before + 1, old] > shares[before, old] / 3, shares[before + 1, new]
+    if noise > 0.5 or (old_stays & ((shares[before, new] > new_share / 3) | (new_share < 0.5))).any():
         return None
     # A change dates from its period's first day, unless the old price was still sold in that period.
     since = calendar.firsts[calendar.holding(days[begins])]
     since[1:] = np.where(days[begins[1:] - 1] >= since[1:], days[begins[1:]], since[1:])
-    return Path(since, prices[1:][chosen])
+    return Path(since, prices[choice[begins]])
+
+
+def _spans(choice: np.ndarray, sales: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of one choice begins, and each price's share of its sales."""
+    begins = np.flatnonzero(np.diff(choice, prepend=-1))
+    return begins, np.add.reduceat(sales, begins) / np.add.reduceat(totals, begins)[:, None]
+
+
+def _without_campaigns(choice: np.ndarray, sales: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """A low price is a campaign if the higher one before or after it stays on sale meanwhile."""
+    begins, shares = _spans(choice, sales, totals)
+    chosen = lifted = choice[begins]
+    sides = np.append(chosen[0], chosen[:-1]), np.append(chosen[1:], chosen[-1])
+    enough = np.where(sides[0] == sides[1], COMMON / 5, COMMON)  # a dip is the likelier to be one
+    for beside in sides:
+        lifted = np.where(shares[np.arange(len(chosen)), beside] >= enough, np.maximum(lifted, beside), lifted)
+    return np.repeat(lifted, np.diff(begins, append=len(choice)))
 
 
 def _cheapest(costs: np.ndarray, change: float) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The prices of every plan and arm over time: as the user states them, as the rows show them, or the mean paid."""
 
 import numpy as np
+from narwhals import col
 
 from pricing.errors import Fault, InputError, unknown
 from pricing.history.calendar import Calendar, day_of
@@ -19,7 +20,8 @@ class PriceList:
         self.calendar, self.catalogue, plans = calendar, catalogue, catalogue.plans
         if strange := [name for name in config.list_prices if name not in plans]:
             raise InputError(Fault(("fit", "list_prices", name), unknown("plan", name, plans)) for name in strange)
-        found = found_paths(stays, calendar)
+        # Where rows hold only their latest price, those that ended long ago tell nothing of today's.
+        found = found_paths(stays if has_history else stays.filter(col("stop") > calendar.today), calendar)
         if not has_history:
             found = {key: path and Path(path.days[:1], path.prices[-1:]) for key, path in found.items()}
         stated = {plans.index(name): sorted(prices.items()) for name, prices in config.list_prices.items() if prices}

@@ -1,6 +1,7 @@
 """From a config's billing tables to a `History`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import narwhals as nw
@@ -15,15 +16,17 @@ from pricing.history.catalogue import Catalogue, catalogued, only_currency
 from pricing.history.cells import Census
 from pricing.history.config import HistoryConfig
 from pricing.history.counts import History
+from pricing.history.ends import bridged, served_out
 from pricing.history.exports import service_of
 from pricing.history.layouts import Service
 from pricing.history.price_list import PriceList
-from pricing.history.stays import Frame, bridged, stays_of
+from pricing.history.stays import Frame, Linked, stays_of
 from pricing.tables.frames import Columns, Tally, account, fetch
 from pricing.tables.reader import Reader
 
+AT = ("fit", "subscriptions")
 MAX_PERIODS = 800
-NEVER = 40_000  # an end past this day, in 2079, stands for none
+NEVER = 3_000_000  # later than any date
 UNUSABLE = {
     "with no customer": col("customer").is_null(),
     "with no start": col("start").is_null(),
@@ -37,40 +40,29 @@ UNUSABLE = {
 def read_history(config: HistoryConfig, folder: Path) -> Billing:
     reader = Reader(config, folder)
     service = service_of(config, reader)
-    rows, tally, as_of, currency, notes = _usable(service, config)
+    rows, tally, as_of, currency = _usable(service, config)
     rows, catalogue = catalogued(rows, config, reader)
     starts = _by_day(rows, "start")
-    calendar = _calendar(config, int(starts["start"][0]), as_of)
-    opens = _opening(rows, starts, catalogue)
-    rows = rows.join(reader.lazy({"plan": np.arange(len(opens), dtype=np.int16), "opens": opens}), on="plan")
+    first_day = int(starts["start"][0])
+    calendar, opens = _calendar(config, first_day, as_of), _opening(rows, starts, catalogue)
+    if config.cancel_at_period_end:
+        rows = served_out(rows, catalogue.days, first_day, as_of, reader)
     if config.grace_days:
         rows = bridged(rows, config.grace_days)
-    stays, overlapping = stays_of(rows, calendar, reader)
-    prices = PriceList(stays, calendar, catalogue, config, service.has_price_history)
-    census = Census(stays, prices.listed(), catalogue.terms, calendar.today)
-    (cells, joins), today = census.over_time(len(catalogue.arms)), census.now()
-    if not len(today.age):
+    linked = stays_of(rows, calendar, catalogue.terms, opens, reader)
+    if not linked.rows_seen:
         message = f"shows nobody subscribed on a {config.period}'s first day, or at {date_of(as_of)}"
-        raise InputError([Fault(("fit", "subscriptions"), f"{message}; check `as_of`, or use a shorter `period`")])
-    if not service.has_ends and (today.age > 0).all():
+        raise InputError([Fault(AT, f"{message}; check `as_of`, or use a shorter `period`")])
+    prices = PriceList(linked.stays, calendar, catalogue, config, service.has_price_history)
+    census = Census(linked.stays, prices.listed(), catalogue.terms, calendar.today)
+    (cells, joins), today = census.over_time(len(catalogue.arms)), census.now()
+    if not service.has_ends and (today.age > 0).all() and (cells.age > 0).all():
         remedy = "name it in `columns`, as {end: HEADER}, or mark cancellations with a plan or status `churn`"
-        raise InputError([Fault(("fit", "subscriptions"), f"has no column of end dates, and nobody leaves; {remedy}")])
-
-    if overlapping:
-        notes.append(f"{overlapping:,} customer(s) had rows that overlap. Each counts once, on the latest to start.")
-    first_complete = 0
-    if opens.max() > starts["start"][0]:
-        first_complete = min(int(calendar.next_point(opens.max() - 1)), calendar.today // 2)
-        notes.append("Many subscriptions start just as the file does. They are taken to have begun before it.")
-    if config.complete_from:
-        first_complete = _stated_complete(day_of(config.complete_from), calendar)
-    elif (detected := coverage.first_with_leavers(cells, catalogue.terms)) > first_complete:
-        first_complete = detected
-        notes.append(
-            f"The file seems to lack those who left before {date_of(calendar.firsts[detected])}, so rates are "
-            "measured from then. If it is complete from another date, set `complete_from`."
-        )
+        raise InputError([Fault(AT, f"has no column of end dates, and nobody leaves; {remedy}")])
     list_prices, prices_today = prices.by_period(cells, today)
+    opened = int(opens.max()) - 1 if opens.max() > first_day else None
+    first_complete, gaps = coverage.first_complete(cells, catalogue.terms, calendar, opened, config.complete_from)
+    notes = [*service.notes, *_notes(config, as_of, starts, tally, linked), *gaps, *catalogue.notes, *prices.notes()]
     history = History(
         period=config.period,
         dates=[date_of(day) for day in calendar.firsts],
@@ -86,38 +78,47 @@ def read_history(config: HistoryConfig, folder: Path) -> Billing:
         joins=joins,
         today=today,
         first_complete=first_complete,
-        notes=[*service.notes, *notes, *catalogue.notes, *prices.notes()],
+        notes=notes,
     )
-    return Billing(history, tally, service.layout, stays, reader)
+    return Billing(history, tally, service.layout, linked.stays, reader)
+
+
+def _notes(config: HistoryConfig, as_of: int, starts: Columns, tally: Tally, linked: Linked) -> Iterator[str]:
+    last_start = starts["start"][-1]
+    if not config.as_of:
+        yield f"The file is taken to end on {date_of(as_of)}, when its last row starts. If not, set `as_of`."
+    elif as_of - last_start > coverage.long_silence(starts["start"]):
+        yield f"No paid row starts after {date_of(last_start)}. If the file ends before {config.as_of}, change `as_of`."
+    if unseen := tally.used - linked.rows_seen:
+        yield f"{unseen:,} row(s) start and end between two {config.period}s' first days, so no count includes them."
+    if linked.overlapping:
+        yield f"{linked.overlapping:,} customer(s) have rows that overlap. Each counts once, on the latest to start."
 
 
 def _by_day(rows: Frame, name: str) -> Columns:
     return fetch(rows.filter(~col(name).is_null()).group_by(name).agg(rows=nw.len()).sort(name))
 
 
-def _usable(service: Service, config: HistoryConfig) -> tuple[Frame, Tally, int, str | None, list[str]]:
+def _usable(service: Service, config: HistoryConfig) -> tuple[Frame, Tally, int, str | None]:
     """The rows of paid service by `as_of`, in one currency."""
     frame = service.frame.with_columns(col("end").fill_null(NEVER), col("currency").str.to_uppercase())
-    as_of, notes = _as_of(frame, config)
+    as_of = day_of(config.as_of) if config.as_of else _last_day(frame)
     reasons = service.reasons | UNUSABLE | {"starting after as_of": col("start") > as_of}
     rows, tally = account(frame, reasons)
     if not tally.used:
-        raise InputError([Fault(("fit", "subscriptions"), f"has no rows of paid service. {tally}")])
+        raise InputError([Fault(AT, f"has no rows of paid service. {tally}")])
     found = fetch(rows.filter(~col("currency").is_null()).group_by("currency").agg(rows=nw.len()))
     currency = only_currency(Counter(dict(zip(found["currency"], found["rows"].tolist(), strict=True))), config)
     if len(found["currency"]) > 1:
         rows, tally = account(frame, reasons | {f"not in {currency}": col("currency").fill_null("") != currency})
-    return rows, tally, as_of, currency, notes
+    return rows, tally, as_of, currency
 
 
-def _as_of(frame: Frame, config: HistoryConfig) -> tuple[int, list[str]]:
-    if config.as_of:
-        return day_of(config.as_of), []
+def _last_day(frame: Frame) -> int:
     seen, ends = _by_day(frame, "seen"), _by_day(frame, "end")
     if not len(seen["seen"]):
-        raise InputError([Fault(("fit", "subscriptions"), "has no start dates; check `columns`")])
-    as_of = coverage.last_day(seen["seen"], seen["rows"], ends["end"], ends["rows"], NEVER)
-    return as_of, [f"The file is taken to end on {date_of(as_of)}, the last day on which a row starts; see `as_of`."]
+        raise InputError([Fault(AT, "has no start dates; check `columns`")])
+    return coverage.last_day(seen["seen"], seen["rows"], ends["end"], ends["rows"])
 
 
 def _calendar(config: HistoryConfig, first_day: int, as_of: int) -> Calendar:
@@ -138,10 +139,3 @@ def _opening(rows: Frame, starts: Columns, catalogue: Catalogue) -> np.ndarray:
         starts = _by_day(rows.group_by("customer").agg(col("start").min()), "start")
     is_crowd = coverage.opens_with_crowd(starts["start"], starts["rows"], windows.min())
     return (starts["start"][0] + is_crowd * windows).astype(np.int32)
-
-
-def _stated_complete(day: int, calendar: Calendar) -> int:
-    if day > calendar.firsts[-1]:
-        message = f"leaves no period to measure; give a date before {date_of(calendar.firsts[-1])}"
-        raise InputError([Fault(("fit", "complete_from"), message)])
-    return int(calendar.next_point(day))

@@ -4,6 +4,8 @@ A stay holds the points from `first` up to `stop`. A `stamp` packs the point at 
 flags, so that one running maximum carries all three along a subscription: 4 * point + 2 * is_opening + is_due.
 """
 
+from typing import NamedTuple
+
 import narwhals as nw
 import numpy as np
 from narwhals import col
@@ -13,24 +15,20 @@ from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
 
 Frame = nw.LazyFrame
-OWN = ("customer", "plan", "arm", "start", "price", "asked", "is_long", "first", "stop", "stamp", "end_stamp")
+OWN = ("customer", "plan", "arm", "start", "price", "asked", "first", "stop", "stamp", "end_stamp")
 CONTINUES = (col("was_stop") == col("first")).fill_null(False)
 KEEPS_PLAN = CONTINUES & (col("was_plan") == col("plan"))
 GOES_ON = (col("next_first") == col("stop")).fill_null(False)
 
 
-def bridged(rows: Frame, grace_days: int) -> Frame:
-    """A row that ends shortly before the customer's next one lasts until then."""
-    rows = rows.with_columns(
-        reach=col("end").cum_max().over("customer", order_by=["start", "row"]),
-        next_start=col("start").shift(-1).over("customer", order_by=["start", "row"]),
-    )
-    is_short_gap = (col("end") == col("reach")) & (col("next_start") - col("end")).is_between(1, grace_days)
-    return rows.with_columns(end=nw.when(is_short_gap).then("next_start").otherwise("end"))
+class Linked(NamedTuple):
+    stays: Frame  # each with its neighbours, `was_` and `next_`, and the stamp from which its age counts, `origin`
+    rows_seen: int  # at one point or more
+    overlapping: int  # customers
 
 
-def stays_of(rows: Frame, calendar: Calendar, reader: Reader) -> tuple[Frame, int]:
-    """Each stay with its neighbours and the stamp of its `origin`; and how many customers' rows overlapped."""
+def stays_of(rows: Frame, calendar: Calendar, terms: np.ndarray, opens: np.ndarray, reader: Reader) -> Linked:
+    """A row that starts before its plan's day in `opens` is opening."""
     days = np.arange(calendar.firsts[0], calendar.as_of + 2, dtype=np.int32)
     points = calendar.next_point(days).astype(np.int16)
     stamps = (4 * points + calendar.is_due(days)).astype(np.int16)
@@ -38,48 +36,43 @@ def stays_of(rows: Frame, calendar: Calendar, reader: Reader) -> tuple[Frame, in
         rows.with_columns(col("end").clip(upper_bound=calendar.as_of + 1))
         .join(reader.lazy({"start": days, "first": points, "stamp": stamps}), on="start")
         .join(reader.lazy({"end": days, "stop": points, "end_stamp": stamps}), on="end")
+        .join(reader.lazy({"plan": np.arange(len(opens), dtype=np.int16), "opens": opens}), on="plan")
         .filter(col("first") < col("stop"))
         .with_columns(stamp=(col("stamp") + 2 * (col("start") < col("opens")).cast(nw.Int16)).cast(nw.Int16))
-        .select(*OWN, "row")
     )
-    stays = reader.keep(_linked(seen))
+    stays = reader.keep(_linked(seen, terms))
     tangled = stays.filter(col("next_first") < col("stop")).select("customer").unique()
-    if count := int(fetch(tangled.select(nw.len()))["len"][0]):
-        untangled = _linked(_untangled(seen.join(tangled, on="customer", how="semi")))
+    rows_seen, overlapping = (int(fetch(frame.select(nw.len()))["len"][0]) for frame in (stays, tangled))
+    if overlapping:
+        untangled = _linked(_untangled(stays.join(tangled, on="customer", how="semi"), calendar.today), terms)
         stays = reader.keep(nw.concat([stays.join(tangled, on="customer", how="anti"), untangled]))
-    return stays, count
+    return Linked(stays, rows_seen, overlapping)
 
 
 def _along(expression: nw.Expr) -> nw.Expr:
     return expression.over("customer", order_by="first")
 
 
-def _linked(stays: Frame) -> Frame:
+def _linked(stays: Frame, terms: np.ndarray) -> Frame:
     stays = stays.select(
         *OWN,
         **{f"was_{name}": _along(col(name).shift(1)) for name in ("stop", "plan", "asked")},
         **{f"next_{name}": _along(col(name).shift(-1)) for name in ("first", "plan")},
     )
-    stays = stays.with_columns(
-        joined=_along(nw.when(CONTINUES).then(-1).otherwise("stamp").cum_max()),
-        switched=_along(nw.when(KEEPS_PLAN).then(-1).otherwise("stamp").cum_max()),
-    )
-    origin = nw.when(col("is_long")).then("switched").otherwise("joined").cast(nw.Int16)
-    return stays.with_columns(origin=origin).drop("joined", "switched", "is_long")
+    origin, on_plan = (_along(nw.when(same).then(-1).otherwise("stamp").cum_max()) for same in (CONTINUES, KEEPS_PLAN))
+    if long := np.flatnonzero(terms > 1).tolist():
+        origin = nw.when(col("plan").is_in(long)).then(on_plan).otherwise(origin)
+    return stays.with_columns(origin=origin)
 
 
-def _untangled(stays: Frame) -> Frame:
+def _untangled(stays: Frame, today: int) -> Frame:
     """Overlapping stays cut at each other's ends. Each piece goes to the latest to start, and then to the dearest."""
-    ends = [stays.select("customer", cut=name) for name in ("first", "stop")]
-    pieces = nw.concat(ends).unique().with_columns(next_cut=col("cut").shift(-1).over("customer", order_by="cut"))
+    cuts = nw.concat([stays.select("customer", cut=name) for name in ("first", "stop")]).unique()
+    pieces = cuts.with_columns(next_cut=col("cut").shift(-1).over("customer", order_by="cut"))
     claims = pieces.join(stays, on="customer").filter(col("first") <= col("cut"), col("cut") < col("stop"))
-    rank = col("row").cum_count(reverse=True).over("customer", "cut", order_by=["start", "price", "plan", "arm", "row"])
-    return (
-        claims.with_columns(rank=rank)
-        .filter(col("rank") == 1)
-        .with_columns(
-            stamp=nw.when(col("cut") == col("first")).then("stamp").otherwise(4 * col("cut")).cast(nw.Int16),
-            first=col("cut"),
-            stop=col("next_cut"),
-        )
+    won = claims.unique(
+        ["customer", "cut"], keep="last", order_by=["start", "price", "plan", "arm", "asked", "end_stamp"]
     )
+    resumed = 4 * col("cut") + (col("cut") == today).cast(nw.Int16)
+    stamp = nw.when(col("cut") == col("first")).then("stamp").otherwise(resumed).cast(nw.Int16)
+    return won.with_columns(stamp=stamp, first=col("cut"), stop=col("next_cut"))
