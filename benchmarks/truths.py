@@ -1,4 +1,10 @@
-"""Businesses whose truth is known, to simulate histories from."""
+"""Businesses whose truth is known, to simulate histories from.
+
+`python -m benchmarks.truths` writes the example history in configs/data.
+"""
+
+import datetime as dt
+from pathlib import Path
 
 import numpy as np
 
@@ -58,3 +64,26 @@ def history_of(model, generator, **path):
     market = market_of(model)
     prices = price_path(generator, market.today, **path)
     return market, prices, simulate(market, prices, int(generator.integers(2**31)))
+
+
+def example_history():
+    shared = {
+        "churn": {1: 0.16, 3: 0.07, 12: 0.035, 36: 0.025},
+        "rejoin": {1: 0.04, 6: 0.01},
+        "elasticity": {"signups": -0.5, "churn": 0.3},
+        "shock": 2.5,
+        "lapsed": 0,
+    }
+    plans = {
+        "basic": {"price": 9.99, "subscribers": 2400, "new_signups": 190, "switch": {"premium": 0.004}},
+        "premium": {"price": 15.99, "subscribers": 1600, "new_signups": 120, "switch": {"basic": 0.005}},
+    }
+    market = market_of({"market_size": 30_000, "defaults": shared, "plans": plans})
+    prices = np.column_stack(
+        [np.repeat([7.99, 11.99, 9.99], [11, 14, 11]), np.repeat([12.99, 19.99, 15.99], [7, 13, 16])]
+    )
+    return simulate(market, prices, seed=1, start=dt.date(2024, 1, 1)).rows
+
+
+if __name__ == "__main__":
+    example_history().to_csv(Path(__file__).parents[1] / "configs/data/simulated_billing.csv", index=False)

@@ -101,7 +101,7 @@ class Project:
         with self.document.locating():
             return replace(self, known_market=market, schedules=_checked(self.config, market, self.document))
 
-    def _named_files(self) -> dict[Location, list[Path]]:
+    def named_files(self) -> dict[Location, list[Path]]:
         """The files that the config names, by their keys."""
         folder = self.document.folder
         named = {at: source.files(folder) for at, source in find(self.config, TableSource) if source.patterns}
@@ -112,12 +112,12 @@ class Project:
 
     def input_files(self) -> list[Path]:
         model = [Path(self.market.document.name)] if self.config.model else []
-        return [Path(self.document.name), *model, *(path for paths in self._named_files().values() for path in paths)]
+        return [Path(self.document.name), *model, *(path for paths in self.named_files().values() for path in paths)]
 
     def resolved(self) -> dict[str, bytes]:
         """Files from which the run can be repeated: overrides applied, and nothing outside them needed but data."""
         data, files = _copied(self.document.data) | {"seed": self.config.seed}, {}
-        for (*parents, key), paths in self._named_files().items():
+        for (*parents, key), paths in self.named_files().items():
             holder, whole = reduce(getitem, parents, data), [str(path.resolve()) for path in paths]
             given = whole[0] if len(whole) == 1 else whole
             holder[key] = holder[key] | {"file": given} if isinstance(holder[key], dict) else given

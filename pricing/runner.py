@@ -105,6 +105,8 @@ def _prepare(config: Source, overrides: Overrides, progress: Progress = _quietly
 
         with project.document.locating():
             fitted = FitResult(settings, project.document.folder, project.config.seed, progress)
+            if project.uses_model:
+                fitted.require_prices()
             if fitted.written or project.uses_model:
                 with fitted.model.explaining():
                     project = project.with_model(fitted.model.document, fitted.model.draws)

@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 import pricing
+from pricing.project import SECTIONS
 from pricing.starter import init
 from tests.conftest import ROOT
 
@@ -20,7 +21,20 @@ SNIPPETS = [
 @pytest.mark.filterwarnings("error::pricing.ModelWarning")
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_every_example_makes_a_valid_project(path, tmp_path):
-    assert pricing.check(init(tmp_path, path.stem)).plans.subscribers.min() > 0
+    project = pricing.load(config := init(tmp_path, path.stem))
+    assert all(file.is_relative_to(tmp_path) and file.is_file() for file in project.input_files())
+    if project.config.model:
+        assert pricing.check(config).plans.subscribers.min() > 0
+
+
+def test_the_simulated_history_goes_from_csv_to_schedule(tmp_path):
+    run = pricing.run(init(tmp_path, "billing"), tmp_path / "out")
+    assert "SIMULATED" in (tmp_path / "config.yaml").read_text()
+    assert run.optimize.gain > 0
+    assert run.uncertainty.summary()["draws"] == 400
+    assert pricing.value(
+        {"model": tmp_path / "out/model.yaml", "discount_rate_per_year": 0.1}, tmp_path / "out/schedule.csv"
+    ) == pytest.approx(run.optimize.value, rel=1e-9)
 
 
 @pytest.mark.parametrize("name", ["streaming", "saas", "newspaper"])
@@ -62,8 +76,12 @@ def test_the_manuals_snippets_work(kind, code, tmp_path, monkeypatch, capsys):
     if kind == "python":
         exec(code, scope := {})
         assert capsys.readouterr().out or scope["slopes"].any()
-    elif "optimize" in yaml.safe_load(code):
+    elif sections := yaml.safe_load(code).keys() & set(SECTIONS):
         (tmp_path / "configs/snippet.yaml").write_text(code)
-        assert pricing.run("configs/snippet.yaml", "out").optimize.gain > 0
+        run = pricing.run("configs/snippet.yaml", "out")
+        assert all(run.summary()[section] for section in sections)
+        assert run.optimize is None or run.optimize.gain > 0
+    elif "service" in yaml.safe_load(code):
+        assert pricing.load(yaml.safe_load(code)).config.service
     else:
         assert pricing.check({"model": yaml.safe_load(code), "discount": 0.99}).plans.subscribers.min() > 0

@@ -116,3 +116,25 @@ def test_dates_and_money():
     ).market.model
     assert [str(model.date(t)) for t in (-2, 1, 2, 13)] == ["2026-11-30", "2027-02-28", "2027-03-31", "2028-02-29"]
     assert (model.when(2), model.price(17.99), model.money(-1234567)) == ("2027-03 (period 2)", "$17.99", "-$1.23M")
+
+
+def test_stated_spreads_and_destinations_replace_the_assumed_ones():
+    shared = {
+        "churn": [0.2, 0.1, 0.1, 0.05],
+        "rejoin": [0.1, 0.02],
+        "elasticity": {"signups": -1, "churn": 1, "switch": 2},
+    }
+    low = {"price": 5, "subscribers": 100, "by_tenure": {1: 2, 2: 6, 4: 1, 9: 1}, "new_signups": 8}
+    low |= {"lapsed": 50, "by_time_away": {1: 1, 7: 0}, "rejoin_to": {"high": 0.25}}
+    low |= {"switch": {"high": 0.01}, "cross_elasticity": {"high": {"switch": -0.5}}}
+    high = {"price": 9, "subscribers": 50, "signups": 5, "lapsed": 0}
+    model = {"market_size": 1000, "defaults": shared, "plans": {"low": low, "high": high}}
+    general = pricing.load({"model": model}).market.general_form()
+    sizes = {name: state.get("households", 0) for name, state in general["states"].items()}
+    moves = {(move["from"], move["to"]): move for move in general["moves"]}
+    assert [sizes[f"low_{tenure}"] for tenure in (1, 2, 3, 4)] == pytest.approx([20, 30, 30, 20])
+    assert sizes["low_gone_1"] == pytest.approx(50 / 6)
+    assert moves["never", "low_1"]["rate"] == pytest.approx(8 / 800)
+    assert moves["low_gone_1", "high_1"]["rate"] == pytest.approx(0.025)
+    assert moves["never", "high_1"]["rate"] == pytest.approx((5 - 0.25 * (50 * 0.1 + 250 * 0.02) / 6) / 800)
+    assert moves["low_1", "high_2"]["elasticity"] == {"low": 2, "high": -0.5}

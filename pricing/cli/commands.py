@@ -72,7 +72,7 @@ def check(
 def init(
     folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path(),
     example: Annotated[
-        str, typer.Option(help="starter, streaming, saas, newspaper, or a lever's example.")
+        str, typer.Option(help="starter, billing (fit a history), shop (churn risk), streaming, saas, ...")
     ] = "starter",
 ) -> None:
     """Write a commented project to start from."""

@@ -31,14 +31,14 @@ class Backtest(Result):
     def __init__(self, history: History, periods: int, refit: Callable[[int], Market], labels: list[str]) -> None:
         cut = len(history.dates) - 1 - periods
         market, self._unit = refit(cut), history.period
-        prices = np.tile(market.today, (periods + 1, 1))
+        prices = np.tile(market.today, (periods + 2, 1))
         columns = [market.prices.index(plan) for plan in history.plans]
-        asked = history.list_prices[cut:, 0]
+        asked = history.list_prices[cut - 1 :, 0]
         prices[:, columns] = np.where(np.isnan(asked) | ~history.has_list_price, prices[:, columns], asked)
         moved = [name for name, path in zip(market.prices, prices.T, strict=True) if np.ptp(path) > 0]
         self._unforeseen = [name for name in moved if name in market.graph.unknown]
         chain = market.chain()
-        predicted = np.array([n @ chain.subscriber for n, _ in walk(market, chain, prices)])[1:]
+        predicted = np.array([n @ chain.subscriber for n, _ in walk(market, chain, prices[1:], prices[0])])[1:]
         counts = history.subscribers().sum(axis=1)
         actual = counts[cut + 1 :]
         self.table = Table(
@@ -58,7 +58,7 @@ class Backtest(Result):
 
     def story(self) -> Iterator[Block]:
         period, actual, predicted = self.table.rows[-1]
-        yield Heading(f"Backtest: the last {len(self.table.rows)} {self._unit}s, from a fit on those before")
+        yield Heading(f"Backtest: the last {len(self.table.rows)} {self._unit}(s), from a fit on those before")
         yield (
             f"Predicted {predicted:,.0f} subscribers for {period}, against {actual:,.0f}. The mean error is "
             f"{self.error:.1%}, where assuming no change gives {self.naive_error:.1%}."

@@ -18,7 +18,8 @@ def _bands(cells: Cells, term: int = 1) -> dict[int, float]:
     starts = np.unique([*AGES[(ages.min() < AGES) & (ages.max() > AGES)], ages.min(), ages.max()])
     starts = starts if term == 1 else np.arange(ages.min(), ages.max() + 1)
     counts = np.bincount(np.searchsorted(starts, ages, "right") - 1, cells.households, len(starts))
-    return dict(zip(starts.tolist(), counts.round(2).tolist(), strict=True))
+    needed = (counts > 0) | (np.roll(counts, 1) > 0)
+    return dict(zip(starts[needed].tolist(), counts[needed].round(2).tolist(), strict=True))
 
 
 def _is_kept(history: History, plan: int, bill: float) -> bool:

@@ -16,6 +16,7 @@ from pricing.estimation.rates import Rates
 from pricing.estimation.regression import Regression
 from pricing.estimation.responses import Responses
 from pricing.history.counts import History
+from pricing.market.lifecycle import Plan
 from pricing.market.setting import Setting
 
 DRAWS = 400
@@ -52,13 +53,19 @@ class Fitted:
         self.data |= {"market_size": float(moves.market_size)}
         self.data |= {"seasons": seasons} if (seasons := dict(self._seasons())) else {}
         self.data = with_findings(self.data | {"plans": plans}, self.findings)
+        for name, plan in self.data["plans"].items():
+            self.data["plans"][name] = {key: plan[key] for key in Plan.model_fields if key in plan}
 
     @property
     def start(self) -> dt.date:
-        """Period 0 is the one that begins nearest to the day after `as_of`."""
-        last = self.history.dates[-1]
-        following = Setting(period=self.history.period, start=last).date(1) or last
-        return last if self.history.as_of - last < following - self.history.as_of else following
+        """Period 0 begins nearest to `as_of`; but where billing runs on first days alone, it is the one under way."""
+        history, last = self.history, self.history.dates[-1]
+        following = Setting(period=history.period, start=last).date(1) or last
+        then, now = history.cells.where(history.cells.period == len(history.dates) - 1), history.today
+        has_moved = any(
+            then.households @ (then.age * side > 0) != now.households @ (now.age * side > 0) for side in (1, -1)
+        )
+        return following if has_moved and following - history.as_of <= history.as_of - last else last
 
     def flows(self) -> tuple[np.ndarray, np.ndarray]:
         """[periods - 1, FLOWS] as seen, and as today's rates would have given at each period's prices and season."""
@@ -83,7 +90,6 @@ class Fitted:
         written: dict[str, Any] = {"price": float(history.prices_today[plan].round(4))}
         written |= {"term": int(history.terms[plan])} if history.terms[plan] > 1 else {}
         written |= self._joining(plan) | self._going(plan)
-        written["elasticity"] = {} if not self.moves.is_dated or self.moves.can_join[:, plan].any() else {"signups": 0}
         if (
             history.has_list_price[plan]
             and np.isfinite(seen := history.list_prices[exposure.window(history), :, plan]).any()

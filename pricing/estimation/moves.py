@@ -15,9 +15,11 @@ from pricing.market.setting import PERIODS_A_YEAR
 AGES = np.array([*range(1, 14), 15, 18, 21, 24, 30, 36, 42, 48, 60, 72, 96, 120, 156, 208, 260, 390, 520])
 FEW_AGES = np.array([1, 3, 6, 12, 24, 48, 96, 192])
 LONGEST_YEARS = 10
+LONGEST_AT_LEAST = 40  # periods
 BEYOND_DATA = 3  # times the longest age seen
 OPEN_MINDED = 4.0  # the prior width of an elasticity: wide enough that the data alone sets it
 CROSS_PRECISION = 0.3  # a cross response is fitted only where it could be told this closely from the plan's own
+SCEPTICAL = 0.002  # the trust of terms that many histories lack, so that those lose little by them
 MOST_PLAN_PERIODS = 160
 
 
@@ -40,7 +42,7 @@ class Moves:
 
     @property
     def longest(self) -> int:
-        return LONGEST_YEARS * self.year
+        return max(LONGEST_YEARS * self.year, LONGEST_AT_LEAST)
 
     @cached_property
     def term_group(self) -> np.ndarray:
@@ -212,15 +214,15 @@ class Moves:
         years = np.linspace((1 - periods) / self.year, 0, min(periods, 1 + max(periods * 4 // self.year, 1), 25))
         drift = {"along": "years", "knots": years, "root": wandering(years)}
         terms = [
-            Term("trend", 0.05, 0.01, "group", "years"),
-            Term("trend", 0.05, 0.05, "group", **drift),
-            Term("noise", 0.05, 0.05, "step"),
+            Term("trend", 0.05, SCEPTICAL, "group", "years"),
+            Term("trend", 0.05, SCEPTICAL, "group", **drift),
+            Term("noise", 0.05, SCEPTICAL, "step"),
         ]
         if self.count > 1:
-            terms += [Term("trend", 0.03, 0.05, "subject", **drift), Term("noise", 0.03, 0.05, "plan_step")]
+            terms += [Term("trend", 0.03, SCEPTICAL, "subject", **drift), Term("noise", 0.03, SCEPTICAL, "plan_step")]
         if self.year > 1 and periods >= 1.5 * self.year:
             slots = min(self.year, 12)
-            terms.append(Term("season", 0.05, 0.05, "", "gain", "season", np.arange(slots), yearly(slots)))
+            terms.append(Term("season", 0.05, SCEPTICAL, "", "gain", "season", np.arange(slots), yearly(slots)))
         return terms
 
     def _regress(self, rows: Rows, terms: list[Term], stream: int) -> Regression:

@@ -10,6 +10,7 @@ from pricing.estimation.config import FitConfig
 from pricing.estimation.drawn import asking
 from pricing.estimation.findings import NONE_SEEN, Finding
 from pricing.estimation.fitting import EVIDENT, Fitted
+from pricing.inputs.schema import mapping_at
 from pricing.market.model import Market
 from pricing.results import Block, Note, Table
 
@@ -66,6 +67,8 @@ def of_fit(fitted: Fitted, config: FitConfig) -> Iterator[str]:
     yield from history.notes
     if config.market_size is None and "market_size" not in config.assume:
         yield f"No market_size was given, so the model has {moves.market_size:,.0f} in its place. Put in your own."
+    if config.cohorts and any("price" not in mapping_at(config.assume, "plans", name) for name in history.plans):
+        yield "A retention table has no prices, so the model has 1 in their place. Put in your own."
     for plan, name in enumerate(history.plans):
         data = fitted.data["plans"][name]
         if not (moves.leaving.rows["plan"] == plan).any():

@@ -66,6 +66,10 @@ def _today(fit: Regression, rows: Rows, ages: np.ndarray, is_priced: bool, **col
     at = asking(len(ages), age=ages, log_age=np.log(ages), first=ages == 1, **columns)
     odds = fit.of(at, ("level", "curve", "elasticity"))
     shift = (like[0] if len(like) else logit(0.3)) + fit.variance("noise") / 2
+    # Sorting out the loyal can make a rate fall as fast as 1 / age, so past the data it falls no faster.
+    seen = fit.rows["age"][fit.rows["group"] == columns["group"]].max(initial=1)
+    floor = np.interp(seen, ages, odds.mean) - np.log(ages / seen)
+    shift += np.maximum(floor - odds.mean, 0) * (ages > seen)
     return _dirichlet(ages, Normal(odds.mean + shift, odds.draws + shift))
 
 

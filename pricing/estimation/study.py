@@ -21,6 +21,7 @@ from pricing.estimation.written import WrittenModel, merged
 from pricing.history.billing import Billing
 from pricing.history.counts import History
 from pricing.history.read import read_history
+from pricing.inputs.schema import mapping_at
 from pricing.market.model import Market
 from pricing.results import Block, Chart, Heading, Note, Result, Table
 
@@ -125,6 +126,14 @@ class FitResult(Result):
         if self.written is None:
             raise InputError([Fault(("fit",), "makes no model from `renewals` or `choices`; add `subscriptions`")])
         return self.written
+
+    def require_prices(self) -> None:
+        """A retention table has none, and its stand-in must not reach any figure in money."""
+        if self._config.cohorts:
+            plans = [n for n in self.history.plans if "price" not in mapping_at(self._config.assume, "plans", n)]
+            if plans:
+                remedy = "is missing, and a retention table has no prices; add it"
+                raise InputError(Fault(("fit", "assume", "plans", name, "price"), remedy) for name in plans)
 
     def refit(self, period: int) -> Refit:
         """The fit as it would have been on a period's first day, with the user's assumptions about behaviour."""
