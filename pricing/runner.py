@@ -116,10 +116,11 @@ def _prepare(config: Source, overrides: Overrides, progress: Progress = _quietly
     return project, fitted
 
 
-def check(config: Source, *, overrides: Overrides = None) -> Readback:
-    """Validate a config without solving it, and read its model back in business terms."""
+def check(config: Source, *, overrides: Overrides = None) -> Readback | None:
+    """Validate a config without solving it, and read its model, if it has or fits one, back in business terms."""
     project, _ = _prepare(config, overrides)
-    return Readback(project.market, project.discount, project.warnings)
+    project.named_files()
+    return Readback(project.market, project.discount, project.warnings) if project.known_market else None
 
 
 def value(

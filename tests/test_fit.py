@@ -154,6 +154,13 @@ def test_an_annual_plan_is_fitted_by_renewals():
     assert fitted.rates.query("move == 'leave'").rate.to_numpy() == pytest.approx(0.25, abs=0.02)
 
 
+def test_annual_subscribers_from_before_the_file_do_not_pass_for_a_shock():
+    rows = history(term=12)
+    rows = rows[~(rows.end_date <= "2025-01-01")].assign(start_date=lambda x: x.start_date.clip(lower="2025-01-01"))
+    leave = pricing.fit(**section(rows)).rates.query("move == 'leave'")
+    assert leave.rate.between(0.2, 0.35).all()
+
+
 def test_a_price_test_shows_responses_without_any_change_over_time():
     fitted = pricing.fit(**section(history(np.full(36, 10.0), arms=1.25), list_prices={"basic": {"2024-01": 10}}))
     assert_finds(fitted, elasticity_signups=-1.2, elasticity_churn=0.7)

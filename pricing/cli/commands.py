@@ -62,7 +62,9 @@ def check(
     from pricing.inputs.document import to_yaml
 
     readback = runner.check(config, overrides=overrides(settings))
-    if expand:
+    if readback is None:
+        show([f"{config} is valid, and has no market model to read back."])
+    elif expand:
         typer.echo(to_yaml(readback.market.general_form()), nl=False)
     else:
         show([f"{config} is valid.", *readback.story()])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pricing.estimation.exposure import MOSTLY_ON_CYCLE, off_cycle
 from pricing.estimation.moves import AGES
 from pricing.history.counts import Cells, History
 
@@ -20,6 +21,16 @@ def _bands(cells: Cells, term: int = 1) -> dict[int, float]:
     counts = np.bincount(np.searchsorted(starts, ages, "right") - 1, cells.households, len(starts))
     needed = (counts > 0) | (np.roll(counts, 1) > 0)
     return dict(zip(starts[needed].tolist(), counts[needed].round(2).tolist(), strict=True))
+
+
+def _renewals_spread(history: History, plan: int, cells: Cells) -> Cells:
+    """Those whose renewal dates the history does not show, spread evenly over their term."""
+    term = history.terms[plan]
+    copies = np.where(off_cycle(history)[plan, cells.is_opening * 1] > MOSTLY_ON_CYCLE, term, 1)
+    source = np.repeat(np.arange(len(copies)), copies)
+    spread, copies = cells.where(source), copies[source]
+    age = np.where(copies > 1, (spread.age - 1) // term * term + 1 + np.arange(len(source)) % term, spread.age)
+    return spread._replace(age=age, households=spread.households / copies, revenue=spread.revenue / copies)
 
 
 def _is_kept(history: History, plan: int, bill: float) -> bool:
@@ -46,6 +57,7 @@ def _other_prices(history: History, plan: int, cells: Cells) -> Iterator[tuple[n
 
 def subscribers(history: History, plan: int) -> dict[str, Any]:
     cells = history.today.where((history.today.plan == plan) & (history.today.age > 0))
+    cells = _renewals_spread(history, plan, cells)
     term, on_list = int(history.terms[plan]), np.ones(len(cells.age), bool)
     written: dict[str, Any] = {"subscribers": float(cells.households.sum().round(2))}
     legacy = []

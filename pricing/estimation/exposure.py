@@ -12,6 +12,8 @@ from pricing.history.counts import Cells, History
 MOST_PERIODS = 156  # older ones say little about today's rates
 EXACT_AGES = 13
 BAND_WIDTH = 1.1
+MOSTLY_ON_CYCLE = 0.25
+ENOUGH_RENEWALS = 200
 CLOSED_AFTER = 10  # takers expected, where none came
 _AVERAGED = ("age", *FEATURES)
 
@@ -57,21 +59,30 @@ def _within(history: History, period: np.ndarray) -> np.ndarray:
     return (period >= window(history).start) & (period < window(history).stop)
 
 
+def off_cycle(history: History) -> np.ndarray:
+    """[plans, whether there from the start] the share of those who left a plan who did so in mid-term."""
+    cells = history.cells.where(history.cells.age > 0)
+    going = cells.to.sum(axis=1) - cells.to[np.arange(len(cells.plan)), cells.plan]
+    kind, is_early = 2 * cells.plan + cells.is_opening, cells.age % history.terms[cells.plan] > 0
+    early, total = (np.bincount(kind, x, 2 * len(history.plans)) for x in (going * is_early, going))
+    return (early / np.maximum(total, 1)).reshape(-1, 2)
+
+
 def subscribers(history: History) -> Rows:
     """Those who could leave or switch, with age counted in terms."""
     cells = history.cells.where(history.cells.age > 0)
-    term, count = history.terms[cells.plan], len(history.plans)
-    # On a longer term people are at risk at its end, except so far as the data shows them going before it.
-    going = cells.to.sum(axis=1) - cells.to[np.arange(len(term)), cells.plan]
-    is_due = cells.age % term == 0
-    early, total = (np.bincount(cells.plan, x, count) for x in (going * ~is_due, going))
-    early = (early / np.maximum(total, 1))[cells.plan]
-    rows = _rows_of(cells, (cells.age - 1) // term + 1, cells.to.sum(axis=1) * ((1 - early) * is_due + early / term))
-    rows |= prices_faced(history, cells)
-    rows |= {
-        "opening": cells.is_opening * 1.0,
-        "off_list": np.isnan(cells.bill) * history.has_list_price[cells.plan] * 1.0,
-    }
+    term, early = history.terms[cells.plan], off_cycle(history)[cells.plan, cells.is_opening * 1]
+    # People are at risk at the end of a term, where the few who went before it are counted too. If many did, their
+    # renewal dates are not known: they say nothing of price, and count only where too few others have renewed.
+    is_timed = early <= MOSTLY_ON_CYCLE
+    at_risk = cells.to.sum(axis=1) * np.where(is_timed, cells.age % term == 0, 1 / term)
+    timed = np.bincount(cells.plan, at_risk * is_timed, len(history.plans))
+    at_risk *= is_timed | (timed < ENOUGH_RENEWALS)[cells.plan]
+    rows = _rows_of(cells, (cells.age - 1) // term + 1, at_risk)
+    rows["to"] = cells.to * ((at_risk > 0) / (1 - early * is_timed))[:, None]
+    rows |= {name: column * is_timed for name, column in prices_faced(history, cells).items()}
+    is_unlisted = np.isnan(cells.bill) * history.has_list_price[cells.plan] | ~is_timed
+    rows |= {"opening": cells.is_opening * 1.0, "off_list": is_unlisted * 1.0}
     keys = cells.period, cells.arm, cells.plan, cells.is_opening, np.nan_to_num(cells.bill)
     rows = _pooled(rows, keys)
     return chosen(rows, _within(history, rows["period"]) & (rows["trials"] > 0))

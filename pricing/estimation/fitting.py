@@ -82,7 +82,7 @@ class Fitted:
         return found[0], found[1]
 
     def _is_known(self, plan: int, response: str) -> bool:
-        at = ("plans", self.history.plans[plan], "elasticity", response)
+        at = ("plans", self.history.plans[plan], *["elasticity"] * (response != "shock"), response)
         return any(finding.at == at and finding.is_known for finding in self.findings)
 
     def _plan(self, plan: int) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class Fitted:
 
     def _going(self, plan: int) -> dict[str, Any]:
         moves, names = self.moves, self.history.plans
-        churn = rates.leaving(moves, plan, self._is_known(plan, "churn"))
+        churn = rates.leaving(moves, plan, self._is_known(plan, "churn"), self._is_known(plan, "shock"))
         targets = np.flatnonzero(moves.can_switch[plan]).tolist()
         switches = [rates.switching(moves, plan, to, churn.ages, self._is_known(plan, "switch")) for to in targets]
         churn, *switches = rates.leaving_room([churn, *switches])

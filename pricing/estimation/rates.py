@@ -64,7 +64,7 @@ def _today(fit: Regression, rows: Rows, ages: np.ndarray, is_priced: bool, **col
         prices = [name for name in rows if name.startswith(("own", "rival", "gap"))]
         columns |= {name: np.average(rows[name], weights=recent) for name in prices}
     at = asking(len(ages), age=ages, log_age=np.log(ages), first=ages == 1, **columns)
-    odds = fit.of(at, ("level", "curve", "elasticity"))
+    odds = fit.of(at, ("level", "curve", "elasticity", "shock"))
     shift = (like[0] if len(like) else logit(0.3)) + fit.variance("noise") / 2
     # Sorting out the loyal can make a rate fall as fast as 1 / age, so past the data it falls no faster.
     seen = fit.rows["age"][fit.rows["group"] == columns["group"]].max(initial=1)
@@ -91,12 +91,14 @@ def _opening(moves: Moves, plan: int, ages: np.ndarray) -> np.ndarray:
     return (ages >= knot) * (oldest.households @ oldest.is_opening) / max(oldest.households.sum(), 1)
 
 
-def leaving(moves: Moves, plan: int, is_priced: bool) -> Rates:
+def leaving(moves: Moves, plan: int, is_priced: bool, is_shock_known: bool) -> Rates:
     fit, columns = moves.leaving, {"plan": plan, "group": moves.term_group[plan]}
     rows, ages = exposure.chosen(fit.rows, fit.rows["plan"] == plan), moves.ages(fit.rows)
     peers = exposure.chosen(fit.rows, fit.rows["group"] == columns["group"])
     ages = _reach(fit, peers, ages[(ages - 1) * moves.history.terms[plan] < moves.longest], **columns)
     mix = {"off_list": _share(rows, "off_list", ages), "opening": _opening(moves, plan, ages)}
+    if not is_shock_known and len(rows["rise"]):  # then the rate is as it was amid the rises seen
+        mix["rise"] = np.average(rows["rise"], weights=rows["trials"])
     return _today(fit, rows, ages, is_priced, **columns, **mix)
 
 
