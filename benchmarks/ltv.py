@@ -15,7 +15,7 @@ from pricing.market.schedule import Schedule
 from pricing.studies.ltv.events import Events, picked
 from pricing.studies.ltv.personal import Personal
 from pricing.tables.writing import csv_bytes
-from tests.households import AHEAD, LOG_ODDS, simulate
+from tests.households import AHEAD, LOG_ODDS, simulate, worth_of_a_save
 
 HOUSEHOLDS = 1_000_000
 SEEDS, CUSTOMERS = 10, 10_000
@@ -97,7 +97,7 @@ def whole_run(scratch):
 
 def covariates(scratch):
     """On simulated customers, whose futures are known."""
-    rows, covered = {}, []
+    rows, covered, saves = {}, [], []
     for seed in range(SEEDS):
         truth = simulate(CUSTOMERS, seed)
         columns = {
@@ -116,12 +116,18 @@ def covariates(scratch):
                 found.chance_of_leaving.mean() / found.left.mean(),
             )
             rows.setdefault(name, []).append([*scores, (errors**2).mean() ** 0.5, errors.mean() / found.paid.mean()])
+        binned, totals = run.ltv.summary()["across_bins"]["save"], run.ltv.summary()["households"]
+        saves.append(
+            [binned["without_bins"], binned["incremental"], totals["value_at_risk"] / totals["expected_to_leave"]]
+        )
         for row in run.fit.covariates.effects.query("contrast != 'missing'").itertuples():
             covered.append(row.low <= np.exp(LOG_ODDS.get((row.move, row.covariate), 0)) <= row.high)
     header = ["", "AUC for leaving in 3 months", "predicted / actual leavers", "RMSE of 24 months' revenue", "its bias"]
     table = [[name, *(f"{x:.3f}" for x in np.mean(found, axis=0))] for name, found in rows.items()]
     print_table(f"Subscribers' futures: {SEEDS} simulated histories of {CUSTOMERS:,} customers", header, table)
     print(f"\n90% intervals covered {sum(covered)} of {len(covered)} true effects.")
+    worth = [f"{x:.0f}" for x in (worth_of_a_save(500_000), *np.mean(saves, axis=0))]
+    print_table("The worth of a save", ["simulated truth", "state alone", "across bins", "per household"], [worth])
 
 
 PARTS = [households, whole_run, covariates]

@@ -18,7 +18,7 @@ class Simulated(NamedTuple):
     future: pd.DataFrame  # by customer, from the last month on
 
 
-def simulate(count, seed=0, unseen=0.6):
+def simulate(count, seed=0, unseen=0.6, saves_everyone=False):
     """`unseen` is the coefficient of variation in the odds of leaving that covariates do not explain."""
     rng, ids = np.random.default_rng(seed), np.char.zfill(np.arange(count).astype(str), 6)
     engagement, from_ads, joins = rng.normal(size=count), rng.random(count) < 0.3, rng.integers(0, MONTHS, count)
@@ -28,6 +28,7 @@ def simulate(count, seed=0, unseen=0.6):
     for month in range(MONTHS + AHEAD):
         was_on, luck = plan > 0, rng.random((2, count))
         leaves = was_on & (luck[0] < expit(-2 - 0.3 * np.log(age.clip(1, 12)) + leaving))
+        leaves &= not (saves_everyone and month == MONTHS - 1)
         returns = ~was_on & (joins < month) & (luck[0] < expit(-3 - 0.4 * np.log(age.clip(1, 12)) + 0.4 * engagement))
         chosen = np.where(was_on & ~leaves & (luck[1] < 0.01), 3 - chosen, chosen)
         plans[month] = plan = chosen * ((was_on & ~leaves) | returns | (joins == month))
@@ -47,3 +48,9 @@ def simulate(count, seed=0, unseen=0.6):
     future = pd.DataFrame({"paid": paid, "left": (plans[MONTHS : MONTHS + 3] == 0).any(axis=0)}, ids)
     fit = {"subscriptions": rows, "as_of": "2025-12-31", "market_size": 10 * count}
     return Simulated(fit, pd.DataFrame(covariates), plans, future)
+
+
+def worth_of_a_save(count=100_000):
+    """What those who left in the last month would have paid on top, had they been kept for that month."""
+    left, kept = (simulate(count, saves_everyone=saves) for saves in (False, True))
+    return (kept.future.paid - left.future.paid)[left.plans[MONTHS - 1] != kept.plans[MONTHS - 1]].mean()

@@ -18,7 +18,7 @@ from pricing.studies.discount import Discounting
 from pricing.studies.ltv.config import LtvConfig
 from pricing.studies.ltv.study import LtvResult
 from pricing.tables.config import TableSource
-from tests.households import AHEAD, LOG_ODDS, MONTHS, simulate
+from tests.households import AHEAD, LOG_ODDS, MONTHS, simulate, worth_of_a_save
 from tests.reference import Reference
 from tests.test_ltv import papers_chain
 
@@ -89,7 +89,19 @@ def test_bins_take_out_the_bias_of_comparing_stayers_with_leavers(run):
     saves, found = run.ltv.propensity.query("event == 'save'"), run.ltv.summary()["across_bins"]["save"]
     assert saves.has_overlap.all() and saves.propensity.is_monotonic_increasing
     assert found["incremental"] == pytest.approx(np.average(saves.incremental, weights=saves.per_period))
-    assert found["incremental"] < 0.95 * found["without_bins"]
+    true, totals = worth_of_a_save(), run.ltv.summary()["households"]
+    assert abs(found["incremental"] - true) < 0.75 * abs(found["without_bins"] - true)
+    assert totals["value_at_risk"] / totals["expected_to_leave"] == pytest.approx(true, rel=0.08)
+
+
+def test_a_customers_own_price_counts_until_they_leave(run, truth):
+    rows = truth.fit["subscriptions"]
+    cheap = rows.query("plan == 'basic' and end_date.isna()").customer_id.iloc[0]
+    fit = truth.fit | {"subscriptions": rows.assign(price=rows.price.mask(rows.customer_id == cheap, 7.5))}
+    found = pricing.ltv({"fit": fit | {"backtest_periods": 0}, "discount": 1}, horizon=AHEAD, draws=50, households={})
+    own = found.households.loc[cheap]
+    state = found.states.set_index("state").loc[own.state]
+    assert own.ltv == pytest.approx(state.ltv - 0.25 * state.until_leaving)
 
 
 def test_the_files_of_a_whole_run(run, tmp_path):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pricing.chain.kernel import in_parallel
 from pricing.chain.standing import CHURN, JOIN, KINDS, SWITCH, Standing
 from pricing.errors import Fault, InputError
 from pricing.estimation.households import design, leakage
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOVES = {CHURN: "leaving", JOIN: "coming back", SWITCH: "switching plan"}
-FEWEST_MOVES = 30
+FEWEST_MOVES, PLENTY_OF_MOVES = 30, 300
 HOUSEHOLDS_AT_ONCE = 50_000  # and the most that the effects are estimated from
 MOST_COLUMNS = 120
 Z_90 = 1.6448536
@@ -47,6 +48,9 @@ class CovariatesResult(Result):
         oldest = int((np.abs(self._spells.age) + self._spells.stop - self._spells.first).max())
         choices = [Choice(kind, history, standing, oldest) for kind in MOVES]
         self._refuse_leaks(choices[0], spells, customers.age)
+        # Old hands who are taken for newcomers would pass for a difference between households.
+        if choices[0].trials(of_known_age := spells.where(~spells.is_opening)).moved.sum() >= PLENTY_OF_MOVES:
+            spells = of_known_age
 
         self._followed = followed = np.unique(spells.customer)
         self._columns = self._design(config, np.isin(np.arange(table.count), table.training.row[followed]))
@@ -57,7 +61,8 @@ class CovariatesResult(Result):
         choices = [choice for choice in choices if choice.trials(of_some).moved.sum() >= FEWEST_MOVES]
         self._odds = {choice: choice.pooled_odds(spells) for choice in choices}
         self._reference = {c: np.log((t := np.sum(c.tally(spells), axis=1) + 1)[0] / t[1]) for c in choices}
-        self._fits = {c: regress(self._sample(c, of_some, some, table.training.row)) for c in choices}
+        fits = in_parallel(lambda choice: regress(self._sample(choice, of_some, some, table.training.row)), choices)
+        self._fits = dict(zip(choices, fits, strict=True))
 
         self.bins: list[Bin] = []
         for choice, fit in self._fits.items():

@@ -23,6 +23,7 @@ class Spells(NamedTuple):
     stop: np.ndarray  # the period after its last
     age: np.ndarray  # in its first period; negative while away
     to: np.ndarray  # a plan; their number, for away; or UNSEEN
+    is_opening: np.ndarray  # it began before the file does, so its true age is unknown
 
     @classmethod
     def of(cls, stays: Stays, history: History) -> "Spells":
@@ -30,8 +31,16 @@ class Spells(NamedTuple):
         has_next = np.diff(stays.customer, append=-1) == 0
         back = np.where(has_next, np.roll(stays.first, -1), periods)
         back_to = np.where(has_next, np.roll(stays.plan, -1), UNSEEN)
-        on = (stays.customer, stays.plan, stays.first, end, stays.age, np.where(back == end, back_to, away))
-        off = (stays.customer, stays.plan, end, back, -np.ones_like(end), back_to)
+        on = (
+            stays.customer,
+            stays.plan,
+            stays.first,
+            end,
+            stays.age,
+            np.where(back == end, back_to, away),
+            stays.is_opening,
+        )
+        off = (stays.customer, stays.plan, end, back, -np.ones_like(end), back_to, np.zeros_like(has_next))
         both = cls(*(np.column_stack(pair).ravel() for pair in zip(on, off, strict=True)))
         return both.where(both.first < both.stop)
 

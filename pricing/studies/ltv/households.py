@@ -37,6 +37,7 @@ class Households(Result):
         else:
             missing = "is missing; name a table with `customer_id` and `state`, or `fit` the model from billing history"
             raise InputError([Fault(("ltv", "households", "file"), missing)])
+        self._multiplied = roster.multiplied if config.file else None
         if covariates:
             self.bins = BinnedValues(covariates.bins, lifetimes, chain, roster.states)
             chain = covariates.adjusted(chain, standing)
@@ -89,5 +90,7 @@ class Households(Result):
             f"{money(totals['value_at_risk'] / (totals['expected_to_leave'] or 1))} for each. "
             f"The top tenth in households.csv hold {money(totals['value_at_risk_in_top_tenth'])} of it."
         )
+        if self._multiplied is not None:
+            yield f"Of multipliers for {', '.join(KINDS)}, the table has {', '.join(self._multiplied) or 'none'}."
         if self.bins:
             yield from self.bins.story()

@@ -29,6 +29,7 @@ class Roster(NamedTuple):
     states: np.ndarray
     multipliers: np.ndarray | None = None  # [households, kinds of move]
     premium: np.ndarray | None = None  # the share by which each one's bill is above its state's
+    multiplied: tuple[str, ...] = ()  # the kinds that the table has a column for
 
 
 def fitted_roster(billing: Billing, standing: Standing) -> Roster:
@@ -58,4 +59,5 @@ def read_roster(source: TableSource, config: HouseholdsConfig, folder: Path, nam
     ]
     if faults:
         raise InputError(faults)
-    return Roster(given["customer_id"], states, multipliers if rows.headers.keys() & KINDS else None)
+    multiplied = tuple(kind for kind in KINDS if kind in rows.headers)
+    return Roster(given["customer_id"], states, multipliers if multiplied else None, multiplied=multiplied)
