@@ -1,4 +1,5 @@
 import json
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -92,6 +93,18 @@ def test_bins_take_out_the_bias_of_comparing_stayers_with_leavers(run):
     true, totals = worth_of_a_save(), run.ltv.summary()["households"]
     assert abs(found["incremental"] - true) < 0.75 * abs(found["without_bins"] - true)
     assert totals["value_at_risk"] / totals["expected_to_leave"] == pytest.approx(true, rel=0.08)
+
+
+def test_a_bin_without_overlap_is_left_out_and_named(run, monkeypatch):
+    *others, safest = (x for x in run.fit.covariates.bins if x.kind == CHURN)
+    monkeypatch.setattr(run.fit, "covariates", copy(run.fit.covariates))
+    run.fit.covariates.bins = [*others, safest._replace(moves=3)]
+    basis = Basis(market=run.fit.market, discounting=Discounting(discount=1), fit=run.fit)
+    found, kept = LtvResult(basis, LtvConfig(horizon=AHEAD, draws=50)), run.ltv.propensity[:4]
+    across = found.summary()["across_bins"]["save"]
+    assert across["incremental"] == pytest.approx(np.average(kept.incremental, weights=kept.per_period))
+    assert f"{across['share_with_overlap']:.0%} in bins with overlap" in repr(found)
+    assert found.propensity.incremental.isna().tolist() == [False] * 4 + [True]
 
 
 def test_a_customers_own_price_counts_until_they_leave(run, truth):

@@ -190,7 +190,7 @@ class CovariatesResult(Result):
 
     def story(self) -> Iterator[Block]:
         yield Heading(f"Covariates, from {len(self._followed):,} customers followed after they were measured")
-        rows = [[*about, f"x {ratio:.2f}", f"{low:.2f} to {high:.2f}"] for *about, ratio, low, high in self._clear()]
+        rows = [[*about, f"x {ratio:.3g}", f"{low:.3g} to {high:.3g}"] for *about, ratio, low, high in self._clear()]
         yield (
             Table(["odds of", "covariate", "if", "change", "90% interval"], rows)
             if rows
