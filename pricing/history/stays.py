@@ -37,8 +37,8 @@ def stays_of(rows: Frame, calendar: Calendar, terms: np.ndarray, opens: np.ndarr
         .join(reader.lazy({"start": days, "first": points, "stamp": stamps}), on="start")
         .join(reader.lazy({"end": days, "stop": points, "end_stamp": stamps}), on="end")
         .join(reader.lazy({"plan": np.arange(len(opens), dtype=np.int16), "opens": opens}), on="plan")
-        .filter(col("first") < col("stop"))
         .with_columns(stamp=(col("stamp") + 2 * (col("start") < col("opens")).cast(nw.Int16)).cast(nw.Int16))
+        .filter(col("stamp") < 4 * col("stop"))  # `first < stop` would have DuckDB pair every day with every other
     )
     stays = reader.keep(_linked(seen, terms))
     tangled = stays.filter(col("next_first") < col("stop")).select("customer").unique()
