@@ -178,6 +178,7 @@ ROW = ("1", "a", "2024-01-01", "", 9)
         ([ROW], {"group_plans": {"all": ["aa"]}}, "fit.group_plans.all: unknown plan 'aa'; did you mean 'a'"),
         ([ROW], {"list_prices": {"b": {"2024-01": 3}}}, "fit.list_prices.b: unknown plan"),
         ([ROW], {"complete_from": "2025-01"}, "fit.complete_from: leaves no period"),
+        ([(*ROW[:4], 1e30)], {}, "has the price 1e.30"),
         ([("1", "period", *ROW[2:])], {}, "'period' is no name for a price"),
         ([("1", "a", "2024-01-05", "2024-01-09", 9)], {"as_of": "2024-03-01"}, "shows nobody subscribed"),
         ([ROW, ("2", "a", "2024-01-01", "2026-01-01", 9)], {}, "fit.as_of: is missing, and rows start until"),
@@ -218,6 +219,13 @@ def test_a_simulated_history_follows_its_model_and_is_read_back():
     opening = history.cells.where(history.cells.is_opening)
     assert history.first_complete == 0 and (opening.age == opening.period + 1).all()
     assert opening.households[opening.period == 0].sum() == made.households[0, 1:].sum()
+
+
+def test_a_stray_early_start_does_not_hide_the_opening_crowd(read):
+    rows = [(n, "a", FIRST + max(n - 400, 0) * DAY, FIRST + (n + 50) * DAY, 9) for n in range(700)]
+    history = read([*rows, ("x", "a", "2019-01-01", "", 9)], as_of=FIRST + 299 * DAY).history
+    assert history.dates[history.first_complete] >= dt.date(2023, 12, 1)
+    assert history.today.households[history.today.is_opening].sum() == 1 + sum(n + 50 > 299 for n in range(401))
 
 
 def test_back_dated_survivors_show_no_rates():

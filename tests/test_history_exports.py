@@ -119,3 +119,8 @@ def test_an_event_log_with_a_table_of_plans(read, tmp_path):
         with_plans(plans[:2])
     with pytest.raises(InputError, match=r"fit.plans: has the plan '1' twice"):
         with_plans(plans + plans[:1])
+
+
+def test_a_plain_file_with_like_headers_is_no_export(read):
+    billing = read([("1", "2024-01-01", "2024-02-01", 9)], ("Customer ID", "Start Date", "Ended At", "Amount"))
+    assert billing.layout == "rows"

@@ -12,6 +12,7 @@ from pricing.errors import Fault, InputError, unknown
 from pricing.history.config import HistoryConfig
 from pricing.history.intervals import DAYS, days_by_name, days_in, in_words
 from pricing.history.stays import Frame
+from pricing.inputs.numbers import PRICE
 from pricing.tables.fields import listed
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
@@ -27,6 +28,7 @@ class Catalogue:
     plans: list[str]
     terms: np.ndarray  # [plans] periods that a bill covers
     days: np.ndarray  # [plans] between bills
+    top_prices: np.ndarray  # [plans] the most that any row paid a bill
     arms: list[str]
     has_row_per_bill: bool
     notes: list[str]
@@ -46,11 +48,13 @@ def only_currency(counts: Counter[str], config: HistoryConfig) -> str | None:
 def catalogued(rows: Frame, config: HistoryConfig, reader: Reader) -> tuple[Frame, Catalogue]:
     """The rows with numbers for their plans and arms."""
     rows = rows.with_columns(col(*SPELLING).fill_null(""))
-    spellings = rows.with_columns(days=col("end") - col("start")).group_by(*SPELLING).agg(col("days").max())
+    spellings = rows.with_columns(days=col("end") - col("start")).group_by(*SPELLING).agg(col("days", "price").max())
     found = fetch(spellings.head(MAX_SPELLINGS + 1))
     if len(found["plan"]) > MAX_SPELLINGS:
         message = f"has over {MAX_SPELLINGS:,} different plans, intervals and arms; check their `columns`"
         raise InputError([Fault(("fit", "subscriptions"), message)])
+    if (top := found["price"].max()) > PRICE.high:
+        raise InputError([Fault(("fit", "subscriptions"), f"has the price {top:g}; each should be {PRICE.wanted}")])
     arms = sorted({"", *found["arm"]})
     if len(arms) > MAX_ARMS + 1:
         message = f"has {len(arms) - 1:,} arms, where {MAX_ARMS} is the limit; merge some"
@@ -79,7 +83,9 @@ def catalogued(rows: Frame, config: HistoryConfig, reader: Reader) -> tuple[Fram
     if not is_whole.all():
         rows = rows.with_columns(**{name: (col(name) * col("scale")).round(4) for name in ("price", "asked")})
     has_row_per_bill = bool((found["days"] <= 2 * days[code] + 3).all())
-    return rows, Catalogue(plans, terms, days, arms, has_row_per_bill, notes)
+    top_prices = np.zeros(len(plans))
+    np.maximum.at(top_prices, code, found["price"] * scale[code])
+    return rows, Catalogue(plans, terms, days, top_prices, arms, has_row_per_bill, notes)
 
 
 def _matches(name: str, pattern: str) -> bool:

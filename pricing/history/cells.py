@@ -9,7 +9,7 @@ from pricing.history.counts import Cells
 from pricing.history.stays import GOES_ON, KEEPS_PLAN, Frame
 from pricing.tables.frames import Columns, fetch
 
-MAX_NUMBERS = 100_000_000
+MAX_NUMBERS = 150_000_000  # about 2.5 GB
 UNIT = 1e4  # money is summed in whole parts of this size, so that no sum depends on the order of the rows
 TRACK = ("arm", "plan", "is_away", "since", "is_opening", "bill", "before")  # what stays the same as a cell ages
 

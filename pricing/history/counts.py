@@ -1,7 +1,7 @@
 """A billing history as counts: where customers stood on each period's first day, and where they went next."""
 
 import datetime as dt
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -48,17 +48,15 @@ class History:
         cells = self.cells.where(self.cells.period <= period)
         cells = cells._replace(to=np.where((cells.period == period)[:, None], 0, cells.to))
         prices = self.list_prices[: period + 1]
-        return History(
-            **vars(self)
-            | {
-                "dates": self.dates[: period + 1],
-                "as_of": self.dates[period],
-                "list_prices": prices,
-                "prices_today": np.where(np.isnan(prices[-1, 0]), self.prices_today, prices[-1, 0]),
-                "cells": cells,
-                "joins": self.joins[:period],
-                "today": cells.where(cells.period == period),
-            }
+        return replace(
+            self,
+            dates=self.dates[: period + 1],
+            as_of=self.dates[period],
+            list_prices=prices,
+            prices_today=np.where(np.isnan(prices[-1, 0]), self.prices_today, prices[-1, 0]),
+            cells=cells,
+            joins=self.joins[:period],
+            today=cells.where(cells.period == period),
         )
 
     def subscribers(self) -> np.ndarray:

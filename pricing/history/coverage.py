@@ -30,20 +30,21 @@ def last_day(seen: np.ndarray, rows: np.ndarray, ends: np.ndarray, ending: np.nd
     return last
 
 
-def opens_with_crowd(days: np.ndarray, starts: np.ndarray, window: int) -> bool:
-    """Whether far more start in a file's first `window` days than in the next stretches of that length."""
-    counts = np.bincount((days - days[0]) // window, starts)
+def crowd_day(days: np.ndarray, starts: np.ndarray, window: int) -> int | None:
+    """The file's first day, strays apart, if far more start within `window` days of it than in the stretches after."""
+    first = np.searchsorted(np.cumsum(starts), 0.002 * starts.sum())
+    counts = np.bincount((days[first:] - days[first]) // window, starts[first:])
     later = counts[1:][counts[1:] > 0][:6]
-    return bool(len(later) and counts[0] >= 5 and counts[0] > CROWD * np.median(later))
+    return int(days[first]) if len(later) and counts[0] >= 5 and counts[0] > CROWD * np.median(later) else None
 
 
 def first_complete(
-    cells: Cells, terms: np.ndarray, calendar: Calendar, opened: int | None, stated: dt.date | None
+    cells: Cells, terms: np.ndarray, calendar: Calendar, opens: np.ndarray, stated: dt.date | None
 ) -> tuple[int, list[str]]:
-    """The first period that shows rates, with notes. An opening crowd has all come in by the day `opened`."""
+    """The first period that shows rates, with notes. Any opening crowd has come in by the days in `opens`."""
     first, notes = 0, []
-    if opened is not None:
-        first = min(int(calendar.next_point(opened)), calendar.today // 2)
+    if opens.max() > calendar.firsts[0]:
+        first = int(calendar.next_point(opens.max() - 1))
         notes.append("Many subscriptions start just as the file does. They are taken to have begun before it.")
     if stated and day_of(stated) > calendar.firsts[-1]:
         message = f"leaves no period to measure; give a date before {date_of(calendar.firsts[-1])}"

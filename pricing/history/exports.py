@@ -1,5 +1,6 @@
 """The exports of Stripe, Recurly and RevenueCat, recognised by their headers."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import narwhals as nw
@@ -9,7 +10,7 @@ from pricing.errors import Fault, InputError
 from pricing.history.config import HistoryConfig
 from pricing.history.layouts import FIELDS, NO_DAY, NO_TEXT, Service, after_trial, is_any, needed, optional, plain
 from pricing.history.stays import Frame
-from pricing.tables.fields import Layout
+from pricing.tables.fields import Layout, loosely
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader, Rows
 
@@ -76,15 +77,23 @@ _REVENUECAT = {
     "updated_at": optional("instant"),
     "arm": optional("id"),
 }
+
+
+class _Export(Layout):
+    def fits(self, header: Sequence[str]) -> bool:
+        """Stripe's headers are known by their `(UTC)`; a plain file may well have `ended_at`."""
+        return set(map(loosely, self.marks)) <= set(map(loosely, header))
+
+
 SUBSCRIPTIONS, INVOICES = "Stripe subscriptions", "Stripe invoices"
 RECURLY, REVENUECAT = "Recurly history", "RevenueCat"
 LAYOUTS = [
-    Layout(INVOICES, ("Minimum Line Item Period Start (UTC)",), _INVOICES),
-    Layout(INVOICES, ("Amount Paid", "Date (UTC)"), _INVOICES),
-    Layout(SUBSCRIPTIONS, ("Customer ID", "Ended At (UTC)"), _SUBSCRIPTIONS),
-    Layout(SUBSCRIPTIONS, ("Customer ID", "Canceled At (UTC)"), _SUBSCRIPTIONS),
-    Layout(RECURLY, ("account_code", "version_started_at"), _RECURLY),
-    Layout(REVENUECAT, ("rc_original_app_user_id",), _REVENUECAT),
+    _Export(INVOICES, ("Minimum Line Item Period Start (UTC)",), _INVOICES),
+    _Export(INVOICES, ("Amount Paid", "Date (UTC)"), _INVOICES),
+    _Export(SUBSCRIPTIONS, ("Customer ID", "Ended At (UTC)"), _SUBSCRIPTIONS),
+    _Export(SUBSCRIPTIONS, ("Customer ID", "Canceled At (UTC)"), _SUBSCRIPTIONS),
+    _Export(RECURLY, ("account_code", "version_started_at"), _RECURLY),
+    _Export(REVENUECAT, ("rc_original_app_user_id",), _REVENUECAT),
 ]
 # The shortest and longest that a whole bill's period can be, in days.
 _LENGTHS = {"week": (7, 7), "month": (28, 31), "quarter": (89, 92), "6 months": (181, 184), "year": (365, 366)}

@@ -59,7 +59,8 @@ class PriceList:
         # Where everyone is in a price test, the usual price is the control's, or else the largest arm's.
         for arm in sorted(range(len(arms)), key=lambda a: (arms[a].lower() != "control", -households[:, a].sum())):
             prices[:, 0] = np.where(np.isnan(prices[:, 0]), prices[:, arm], prices[:, 0])
-        return prices[:-1], prices[-1, 0]
+        # A plan may have had nobody on it at any point.
+        return prices[:-1], np.where(np.isnan(prices[-1, 0]), self.catalogue.top_prices, prices[-1, 0])
 
     def notes(self) -> list[str]:
         own = listed([plan for plan, has in zip(self.catalogue.plans, self.has_list_price, strict=True) if not has])

@@ -44,7 +44,8 @@ def read_history(config: HistoryConfig, folder: Path) -> Billing:
     rows, catalogue = catalogued(rows, config, reader)
     starts = _by_day(rows, "start")
     first_day = int(starts["start"][0])
-    calendar, opens = _calendar(config, first_day, as_of), _opening(rows, starts, catalogue)
+    calendar = _calendar(config, first_day, as_of)
+    opens = _opening(rows, starts, catalogue, calendar)
     if config.cancel_at_period_end:
         rows = served_out(rows, catalogue.days, first_day, as_of, reader)
     if config.grace_days:
@@ -60,8 +61,7 @@ def read_history(config: HistoryConfig, folder: Path) -> Billing:
         remedy = "name it in `columns`, as {end: HEADER}, or mark cancellations with a plan or status `churn`"
         raise InputError([Fault(AT, f"has no column of end dates, and nobody leaves; {remedy}")])
     list_prices, prices_today = prices.by_period(cells, today)
-    opened = int(opens.max()) - 1 if opens.max() > first_day else None
-    first_complete, gaps = coverage.first_complete(cells, catalogue.terms, calendar, opened, config.complete_from)
+    first_complete, gaps = coverage.first_complete(cells, catalogue.terms, calendar, opens, config.complete_from)
     notes = [*service.notes, *_notes(config, as_of, starts, tally, linked), *gaps, *catalogue.notes, *prices.notes()]
     history = History(
         period=config.period,
@@ -130,12 +130,13 @@ def _calendar(config: HistoryConfig, first_day: int, as_of: int) -> Calendar:
     return calendar
 
 
-def _opening(rows: Frame, starts: Columns, catalogue: Catalogue) -> np.ndarray:
+def _opening(rows: Frame, starts: Columns, catalogue: Catalogue, calendar: Calendar) -> np.ndarray:
     """[plans] the day before which a start is only where the file takes up a subscription that was running."""
     windows = np.ones(len(catalogue.plans), int)
     if catalogue.has_row_per_bill:
         # Such a file meets each old subscriber at their first bill in it.
         windows = np.ceil(catalogue.days).astype(int)
         starts = _by_day(rows.group_by("customer").agg(col("start").min()), "start")
-    is_crowd = coverage.opens_with_crowd(starts["start"], starts["rows"], windows.min())
-    return (starts["start"][0] + is_crowd * windows).astype(np.int32)
+    if (day := coverage.crowd_day(starts["start"], starts["rows"], windows.min())) is None:
+        return np.full(len(windows), calendar.firsts[0], np.int32)
+    return (day + np.minimum(windows, (calendar.as_of - day) // 2 + 1)).astype(np.int32)
