@@ -1,5 +1,6 @@
 """Other ways to find the chance of no order in a window. Each takes distinct (customer, day) rows up to the cut-off."""
 
+import sys
 import warnings
 
 import numpy as np
@@ -96,3 +97,17 @@ def boosted_trees(days, cut, horizons):
 
 
 PEERS = {"BG/NBD": bg_nbd, "Pareto/NBD": pareto_nbd, "logistic": logistic, "boosted trees": boosted_trees}
+
+
+def file_to_scores(orders, out):
+    """`lifetimes` at its quickest: only the two columns that it needs, and equal customers fitted as one."""
+    from lifetimes import BetaGeoFitter
+    from lifetimes.utils import summary_data_from_transaction_data
+
+    rows = pd.read_csv(orders, usecols=["customer", "date"], parse_dates=["date"])
+    rows = summary_data_from_transaction_data(rows, "customer", "date").set_axis(["x", "t", "T"], axis=1)
+    bg_nbd_risk(_fitted(BetaGeoFitter, rows), rows.x, rows.t, rows["T"], 90).to_csv(out)
+
+
+if __name__ == "__main__":
+    file_to_scores(*sys.argv[1:])

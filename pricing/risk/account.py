@@ -18,7 +18,7 @@ from pricing.risk.model import Model, learn
 from pricing.risk.orders import Frame, count, product_purchases, purchases
 from pricing.risk.paper import sample_size
 from pricing.risk.scores import CUSTOMER, scored
-from pricing.tables.frames import Columns, batches
+from pricing.tables.frames import Columns, batches, fetch
 from pricing.tables.reader import Reader
 from pricing.tables.writing import csv_bytes
 
@@ -54,7 +54,7 @@ class Account:
         config, keep = shop.config, shop.reader.keep
         with_pairs = "product" in shop.has and config.pairs != "none"
         by_product = keep(product_purchases(lines)) if with_pairs else product_purchases(lines)
-        totals, sample = self._sampled(keep(purchases(by_product)), CUSTOMER)
+        totals, sample = self._sampled(keep(purchases(by_product) if "product" in shop.has else by_product), CUSTOMER)
         self.model = learn(sample, shop.as_of, config.horizon_days)
         self.customers, self.sampled, self.last_order = sample.buyers, sample.size, sample.last_order(shop.as_of)
         self.repeat_orders = int((sample.states["orders"] > 1).sum())
@@ -87,9 +87,10 @@ class Account:
     def _scores(
         self, totals: Frame, keys: list[str], model: Model, more: tuple[str, ...]
     ) -> Iterator[tuple[Columns, Columns]]:
+        is_small = count(totals) <= BATCH
         for name in self._about.keys() & more:
             totals = totals.join(self._about[name], on="customer", how="left")
-        for rows in batches(totals.sort(keys), BATCH):
+        for rows in [fetch(totals.sort(keys))] if is_small else batches(totals.sort(keys), BATCH):
             found = scored(rows, self._shop.as_of, model, self._shop.config)
             yield rows, found | {"customer": rows.get("written", rows["customer"])}
 

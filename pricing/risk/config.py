@@ -1,4 +1,5 @@
 from datetime import date
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -28,6 +29,11 @@ _MEANINGS = {word: meaning for meaning, words in _STATUSES.items() for word in w
 def customer_key(written: str) -> str:
     """An e-mail address is one customer in any letter case."""
     return written.strip().lower() if "@" in written else written.strip()
+
+
+def _matches(text: str, patterns: list[str]) -> bool:
+    """In any letter case, with `*` the only wildcard."""
+    return any(fnmatchcase(text.casefold(), p.casefold().replace("[", "[[]").replace("?", "[?]")) for p in patterns)
 
 
 class Definition(Section):
@@ -116,6 +122,15 @@ class ChurnConfig(Reading):
     @classmethod
     def _folded(cls, statuses: dict[str, Meaning]) -> dict[str, Meaning]:
         return {loosely(word): meaning for word, meaning in statuses.items()}
+
+    def category(self, product: str) -> str:
+        """The first that it belongs to, or else the product itself."""
+        return next(
+            (name for name, members in self.categories.items() if product and _matches(product, members)), product
+        )
+
+    def leaves_out(self, column: str, text: str) -> bool:
+        return any(name == column and _matches(text, patterns) for name, patterns in self.leave_out.items())
 
     def meaning(self, status: str | None) -> Meaning | None:
         """Of an order's status, or None for a word that is not known. An order without one is paid."""

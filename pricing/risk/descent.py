@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 MAX_STEPS = 150
-TOLERANCE = 1e-3  # of a gain in log-likelihood
+TOLERANCE = 0.01  # of a gain in log-likelihood
 
 
 def minimise(loss: Callable[[jax.Array], jax.Array], size: int) -> jax.Array:

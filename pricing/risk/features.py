@@ -45,12 +45,12 @@ def _terms(purchases: Frame, keys: list[str], streak: int) -> Frame:
         "lasted": lasted,
         "lasted2": lasted * lasted,
     }
-    size = (nw.col("units") * 131 + nw.col("amount") * 100).clip(0, 1e9).round(0).cast(nw.Int64)
+    size = (nw.col("units") * 131 + nw.col("amount") * 100).clip(0, 1e9).floor().cast(nw.Int64)
     return steps.select(
         *keys,
         *("day", "next", "units"),
         nw.col("three_back", "streak_from").fill_null(-int(NEVER)),
-        **{name: exactly(term).fill_null(0.0) for name, term in of_gaps.items()},
+        **{name: exactly(term, 20 if name == "lasted2" else 30).fill_null(0.0) for name, term in of_gaps.items()},
         orders=nw.lit(1.0, nw.Float64),
         first=day,
         spent=nw.col("amount"),

@@ -1,6 +1,8 @@
 """One account's model: how it is learnt from a sample, and what it says of any buyer."""
 
 import math
+import threading
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -39,7 +41,7 @@ class Model:
     @property
     def stretch(self) -> float:
         """By what power of the units bought a regular buyer's gap grows."""
-        return process.named(np.array(self.process))["stretch"]
+        return self.process[-1]
 
     def _log_gap(self, rows: Columns) -> np.ndarray:
         if self.log_gaps:
@@ -61,6 +63,19 @@ def _padded(columns: Columns, start: int = 0) -> Columns:
     """Always one shape, so that each kernel is compiled once."""
     part = {name: column[start : start + SAMPLE] for name, column in columns.items()}
     return {name: np.resize(x, SAMPLE) if len(x) < SAMPLE else x for name, x in part.items()}
+
+
+def compile_ahead() -> None:
+    """Call each kernel on no data, in a thread of its own: on a first run they compile while the engine works."""
+    rows, nothing = defaultdict[str, np.ndarray](lambda: np.ones(SAMPLE)), np.zeros(SAMPLE)
+    signals = np.zeros((SAMPLE, len(calibration.SIGNALS)))
+    examples = {"signals": signals, "odds": signals[:, :2], "gone": nothing > 0, "weight": nothing, "season": nothing}
+    for call in (
+        lambda: process.fit_process(process.statistics(rows, nothing, 0), nothing),
+        lambda: Model(0, 1, 1, 0, 0, process=process.PRIOR.tolist()).predict(rows),
+        lambda: calibration.fit_correction(examples, EXAMPLES),
+    ):
+        threading.Thread(target=call).start()
 
 
 def reorder_cycle(rows: Columns) -> int:

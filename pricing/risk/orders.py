@@ -1,15 +1,13 @@
 """From an order export to order lines, and from those to purchases: at most one a day for each customer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
-from typing import Any, get_args
+from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from pricing.errors import Fault, InputError
-from pricing.risk.config import ChurnConfig, Meaning
+from pricing.risk.config import ChurnConfig
 from pricing.tables.config import TableSource
 from pricing.tables.fields import Field, Kind, Layout, listed
 from pricing.tables.frames import Tally, account, fetch
@@ -69,6 +67,7 @@ class Lines:
     repeats: int
     headers: dict[str, str]
     layout: str | None
+    respelt: bool  # whether any customer is written otherwise than their key
 
 
 def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Lines:
@@ -82,16 +81,20 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Line
     needs += [("product", key) for key in ("categories", "product_separator") if getattr(config, key)]
     if faults := [Fault(("churn", k), f"needs a {n} column; name it in `columns`") for n, k in needs if n not in has]:
         raise InputError(faults)
-    absent = set(FIELDS) - set(frame.collect_schema().names())
-    nulls = {name: nw.lit(None, _TYPES.get(FIELDS[name].kind, nw.String)) for name in sorted(absent)}
-    frame = frame.with_columns("row", **nulls).with_columns(nw.col("account", "product").fill_null(""))
+    frame = frame.select(list(has))
     if rows.layout and "order" in has:
+        keys = ["account"] * ("account" in has)
         frame = frame.with_columns(
-            nw.col(name).fill_null(_within_order(nw.col(name).max(), "account")) for name in _OF_ORDER if name in has
+            nw.col(name).fill_null(_within_order(nw.col(name).max(), *keys)) for name in _OF_ORDER if name in has
         )
-    frame = reader.keep(_distinct(_judged(reader, frame, config, has)))
-    repeats = rows.count - count(frame)
-    return Lines(_priced(_by_product(reader, frame, config), has), repeats, has, rows.layout)
+    frame = reader.keep(_distinct(_judged(frame, config, has)))
+    repeats, held = rows.count - count(frame), frame.collect_schema()
+    # Only now, as carrying empty columns through the steps above would double their cost.
+    defaults = {name: nw.lit(None, _TYPES.get(field.kind, nw.String)) for name, field in FIELDS.items()}
+    defaults |= {"written": nw.col("customer"), "state": nw.lit(PAID), "unwanted": nw.lit(False)}
+    frame = frame.with_columns(**{name: value for name, value in defaults.items() if name not in held})
+    frame = _priced(_by_product(reader, frame, config), has)
+    return Lines(frame, repeats, has, rows.layout, respelt="written" in held)
 
 
 def count(frame: Frame) -> int:
@@ -106,56 +109,54 @@ def _within_order(value: nw.Expr, *keys: str) -> nw.Expr:
     return nw.when(~nw.col("order").is_null()).then(value.over("order", *keys))
 
 
-def _matcher(patterns: list[str]) -> Callable[[str], bool]:
-    folded = [pattern.casefold().replace("[", "[[]").replace("?", "[?]") for pattern in patterns]
-    return lambda text: any(fnmatchcase(text.casefold(), pattern) for pattern in folded)
-
-
 def _among(column: str, values: list[str]) -> nw.Expr:
     return nw.col(column).is_in(values).fill_null(False) if values else nw.lit(False)
 
 
-def _judged(reader: Reader, frame: Frame, config: ChurnConfig, has: dict[str, str]) -> Frame:
+def _state(frame: Frame, config: ChurnConfig, has: dict[str, str]) -> nw.Expr:
     meanings = {word: config.meaning(word) for word in (distinct(frame, "status") if "status" in has else ())}
     if strange := [word for word, meaning in meanings.items() if not meaning]:
-        remedy = f"say which is {' or '.join(get_args(Meaning))}, or ignore the column with `columns: {{status: none}}`"
+        remedy = "say which are paid, unpaid or cancelled, or ignore the column with `columns: {status: none}`"
         message = f"the column '{has['status']}' has words that may or may not be purchases ({listed(strange, 10)})"
         raise InputError([Fault(("churn", "statuses"), f"{message}; {remedy}")])
     unpaid, cancelled = (_among("status", [w for w in meanings if meanings[w] == m]) for m in ("unpaid", "cancelled"))
-    cancelled |= ~nw.col("cancelled").fill_null("no").str.to_lowercase().is_in(_NOT_CANCELLED)
-    unwanted: nw.Expr = nw.lit(False)
-    for column, patterns in config.leave_out.items():
-        unwanted |= _among(column, list(filter(_matcher(patterns), distinct(frame, column))))
-    written = nw.col("customer")
-    return frame.with_columns(
-        state=nw.when(cancelled).then(CANCELLED).otherwise(nw.when(unpaid).then(UNPAID).otherwise(PAID)),
-        unwanted=unwanted,
-        written=written,
-        customer=nw.when(written.str.contains("@", literal=True)).then(written.str.to_lowercase()).otherwise(written),
-        instant=nw.col("date"),
-    )
+    if "cancelled" in has:
+        cancelled |= ~nw.col("cancelled").fill_null("no").str.to_lowercase().is_in(_NOT_CANCELLED)
+    return nw.when(cancelled).then(CANCELLED).otherwise(nw.when(unpaid).then(UNPAID).otherwise(PAID))
+
+
+def _judged(frame: Frame, config: ChurnConfig, has: dict[str, str]) -> Frame:
+    written, added = nw.col("customer"), {"instant": nw.col("date")}
+    if {"status", "cancelled"} & has.keys():
+        added["state"] = _state(frame, config, has)
+    if config.leave_out:
+        named = {name: [x for x in distinct(frame, name) if config.leaves_out(name, x)] for name in config.leave_out}
+        added["unwanted"] = nw.any_horizontal(map(_among, named, named.values()), ignore_nulls=True)
+    key = nw.when(written.str.contains("@", literal=True)).then(written.str.to_lowercase()).otherwise(written)
+    if count(frame.filter(key != written)):
+        added |= {"written": written, "customer": key}
+    return frame.with_columns(**added)
 
 
 def _distinct(frame: Frame) -> Frame:
     """Overlapping exports repeat a row, perhaps with a later status."""
+    held = frame.collect_schema()
     same = ("account", "customer", "order", "instant", "product", "quantity", "amount", "price", "total")
-    return frame.group_by(*same).agg(nw.col("state", "unwanted").max(), nw.col("written", "email", "consent").min())
+    highest = [nw.col(name).max() for name in ("state", "unwanted") if name in held]
+    lowest = [nw.col(name).min() for name in ("written", "email", "consent") if name in held]
+    return frame.group_by([name for name in same if name in held]).agg(*highest, *lowest)
 
 
 def _by_product(reader: Reader, frame: Frame, config: ChurnConfig) -> Frame:
     if config.product_separator:
-        frame = frame.with_columns(product=nw.col("product").str.split(config.product_separator))
+        frame = frame.with_columns(nw.col("product").fill_null("").str.split(config.product_separator))
         share = 1 / nw.col("product").list.len()
         frame = frame.with_columns(amount=nw.col("amount") * share, total=nw.col("total") * share).explode("product")
         frame = frame.with_columns(nw.col("product").str.strip_chars())
     if not config.categories:
         return frame
-    products, matchers = distinct(frame, "product"), {name: _matcher(x) for name, x in config.categories.items()}
-    names = [next((name for name, matches in matchers.items() if matches(p)), p) for p in products]
-    if empty := [name for name in matchers if name not in names]:
-        message = f"matches no product of its own; the products are {listed(products, 10)}"
-        raise InputError(Fault(("churn", "categories", name), message) for name in empty)
-    named = reader.lazy({"product": np.array(products, object), "category": np.array(names, object)})
+    products = np.array(["", *distinct(frame.filter(nw.col("product") != ""), "product")], object)
+    named = reader.lazy({"product": products, "category": np.array(list(map(config.category, products)), object)})
     return frame.join(named, on="product", how="left")
 
 
@@ -167,7 +168,8 @@ def _priced(frame: Frame, has: dict[str, str]) -> Frame:
         same = _within_order(total.min(), *keys) == _within_order(total.max(), *keys)
         total = nw.when(same).then(total / _within_order(total.count(), *keys)).otherwise(total)
     return frame.select(
-        *("account", "customer", "written", "email", "order", "instant", "state", "unwanted", "consent"),
+        *("customer", "written", "email", "order", "instant", "state", "unwanted", "consent"),
+        account=nw.col("account").fill_null(""),
         product=nw.col("category" if "category" in frame.collect_schema() else "product").fill_null(""),
         day=(nw.col("instant") / 86400).floor().cast(nw.Int32),
         quantity=quantity,
@@ -202,14 +204,14 @@ def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
 
 def exactly(value: nw.Expr, bits: int = 30) -> nw.Expr:
     """On a binary grid, so that sums do not depend on the order in which an engine adds."""
-    return (value * float(2**bits)).round(0) / float(2**bits)
+    return (value * float(2**bits) + 0.5).floor() / float(2**bits)
 
 
 def product_purchases(lines: Frame) -> Frame:
     """customer, product, day, units, amount: from lines that count, of one account."""
     exact = lines.with_columns(
-        units=exactly(nw.col("quantity").fill_null(1.0).clip(1e-3, 1e9), 20),
-        amount=exactly(nw.col("amount").fill_null(0.0), 20),
+        units=exactly(nw.col("quantity").fill_null(1.0).clip(0.01, 1e9), 20),
+        amount=exactly(nw.col("amount").fill_null(0.0).clip(0, 1e12), 20),
     )
     return exact.group_by("customer", "product", "day").agg(nw.col("units", "amount").sum())
 

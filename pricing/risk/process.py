@@ -15,55 +15,45 @@ from pricing.chain.kernel import kernel
 from pricing.risk.descent import minimise
 from pricing.tables.frames import Columns
 
-# The mean and standard deviation of each parameter's prior. Time is in typical gaps; positive numbers are logs.
-_PRIORS = {
-    "regular": (0, 2),  # the odds of that kind
-    **{f"{kind}_stops": (0, 1) for kind in ("casual", "regular")},
-    **{f"{kind}_stays": (1.8, 1.5) for kind in ("casual", "regular")},
-    **{f"{kind}_first": (0, 1) for kind in ("casual", "regular")},
+# The mean and standard deviation of each parameter's prior. Time is in typical gaps.
+_LOGS = {
+    "casual_stops": (0, 1),
+    "regular_stops": (0, 1),
+    "casual_stays": (1.8, 1.5),
+    "regular_stays": (1.8, 1.5),
+    "casual_first": (0, 1),
+    "regular_first": (0, 1),
+    "regular_odds": (0, 2),
     "rate_shape": (0.5, 1),
     "casual_gap": (0.3, 1.5),
-    "regular_gap": (0, 1.5),
     "gap_weight": (-0.5, 1.5),
-    "spread_weight": (0.7, 1),
-    "spread": (-0.9, 1.5),
-    "stretch": (0.5, 0.7),  # of the gap, with the units bought
+    "variance_weight": (0.7, 1),
+    "variance": (-1.8, 3),
 }
-_MEANS, _DEVIATIONS = np.array(list(_PRIORS.values())).T
+_PLAIN = {"regular_log_gap": (0, 1.5), "stretch": (0.5, 0.7)}  # the gap grows as the units bought, to this power
+PRIOR, _DEVIATIONS = np.array(list((_LOGS | _PLAIN).values())).T
+MOST_GAPS = 511  # a longer history counts as this many of its kind
 TINY = 1e-300
-
-
-def named(parameters: np.ndarray) -> dict[str, float]:
-    return dict(zip(_PRIORS, parameters, strict=True))
 
 
 def statistics(rows: Columns, log_gap: np.ndarray, log_units: float) -> Columns:
     """All that the process needs, measured from a typical gap and a typical number of units."""
     gaps, unit = rows["orders"] - 1, np.exp(log_gap)
     centred = rows["log_units"] - gaps * log_units
-    return {
-        "gaps": gaps,
+    sums = {
         "span": (rows["day"] - rows["first"] - gaps / 2) / unit,
-        "silence": rows["silence"] / unit,
-        "units": np.log(rows["units"]) - log_units,
         "g": rows["log_gap"] - gaps * log_gap,
         "gg": rows["log_gap2"] - log_gap * (2 * rows["log_gap"] - gaps * log_gap),
         "u": centred,
         "uu": rows["log_units2"] - log_units * (rows["log_units"] + centred),
         "gu": rows["log_both"] - log_units * rows["log_gap"] - log_gap * centred,
     }
-
-
-def _rising(start: jax.Array, steps: jax.Array) -> jax.Array:
-    """log Gamma(start + steps) / Gamma(start) to 1e-5 by Stirling's series, at a fraction of XLA's cost."""
-
-    def log_gamma(z: jax.Array) -> jax.Array:
-        return (z + 2.5) * jnp.log(z + 3) - z + 1 / (12 * (z + 3)) - 1 / (360 * (z + 3) ** 3)
-
-    end = start + steps
-    return (
-        log_gamma(end) - log_gamma(start) - jnp.log(end * (end + 1) * (end + 2) / (start * (start + 1) * (start + 2)))
-    )
+    share = MOST_GAPS / np.maximum(gaps, MOST_GAPS)
+    return {name: total * share for name, total in sums.items()} | {
+        "gaps": np.minimum(gaps, MOST_GAPS).astype(np.int32),
+        "silence": rows["silence"] / unit,
+        "units": np.log(rows["units"]) - log_units,
+    }
 
 
 class Belief(NamedTuple):
@@ -99,40 +89,28 @@ class Belief(NamedTuple):
 
 
 def believe(parameters: jax.Array, rows: Columns) -> Belief:
-    p, gaps = dict(zip(_PRIORS, parameters, strict=True)), jnp.asarray(rows["gaps"])
+    positive, (m0, stretch) = jnp.exp(parameters[:-2]), parameters[-2:]
+    stops, stays, shift = positive[:6].reshape(3, 2, 1)
+    odds, r, gap, k0, weight, variance = positive[6:]
+    a0, gaps = 1 + weight, rows["gaps"]
 
-    def stopping(kind: str) -> tuple[jax.Array, jax.Array]:
-        """The log chance of having gone on so far, and the chance of stopping now."""
-        stops, stays, later = jnp.exp(p[f"{kind}_stops"]), jnp.exp(p[f"{kind}_stays"]), jnp.maximum(gaps - 1, 0)
-        first = stops / stays * jnp.exp(p[f"{kind}_first"])
-        went_on = _rising(stays, later) - _rising(stops + stays, later) - jnp.log(1 + first)
-        return jnp.where(gaps > 0, went_on, 0), jnp.where(
-            gaps > 0, stops / (stops + stays + later), first / (1 + first)
-        )
+    # The gamma and beta functions depend only on the number of gaps: they are running products, one for each kind.
+    n = np.arange(MOST_GAPS + 1.0)[None]
+    stop_odds = stops * jnp.where(n > 0, 1, shift) / (stays + np.maximum(n - 1, 0))
+    half_step = a0 + n / 2 - 0.25 + 1 / (32 * a0 + 16 * n - 4)  # (Gamma(z + 1/2) / Gamma(z))^2, to 0.04%
+    steps = jnp.log(jnp.vstack([r + n, jnp.sqrt(half_step * (k0 + n) / (k0 + n + 1) / (2 * np.pi))]) / (1 + stop_odds))
+    constant, stopping = jnp.stack([steps.cumsum(1) - steps, stop_odds / (1 + stop_odds)])[..., gaps]
 
-    r = jnp.exp(p["rate_shape"])
-    alpha = r * jnp.exp(p["casual_gap"])
-    shape, scale = r + gaps, alpha + rows["span"]
-    if_casual = _rising(r, gaps) + r * jnp.log(alpha) - shape * jnp.log(scale)
-
-    m0, k0, a0, stretch = p["regular_gap"], jnp.exp(p["gap_weight"]), 1 + jnp.exp(p["spread_weight"]), p["stretch"]
-    b0, k, a = a0 * jnp.exp(2 * p["spread"]), k0 + gaps, a0 + gaps / 2
+    shape, scale, k, a = r + gaps, r * gap + rows["span"], k0 + gaps, a0 + gaps / 2
     m = (k0 * m0 + rows["g"] - stretch * rows["u"]) / k
-    b = b0 + (rows["gg"] - 2 * stretch * rows["gu"] + stretch**2 * rows["uu"] + k0 * m0**2 - k * m**2) / 2
-    if_regular = _rising(a0, gaps / 2) + a0 * jnp.log(b0) - a * jnp.log(b) + jnp.log(k0 / k) / 2
-    if_regular += p["regular"] - gaps * np.log(2 * np.pi) / 2 - rows["g"]
+    b = a0 * variance + (rows["gg"] - stretch * (2 * rows["gu"] - stretch * rows["uu"]) + k0 * m0**2 - k * m**2) / 2
     width = jnp.sqrt(b * (k + 1) / (a * k)) * 2 * a / (1.596 * (1 - 0.125 / a))
-
-    (casual_on, casual_stops), (regular_on, regular_stops) = stopping("casual"), stopping("regular")
-    top = jax.lax.stop_gradient(jnp.maximum(if_casual + casual_on, if_regular + regular_on))
-    casual, regular = jnp.exp(if_casual + casual_on - top), jnp.exp(if_regular + regular_on - top)
-    weights = (
-        casual * casual_stops + regular * regular_stops,
-        casual * (1 - casual_stops),
-        regular * (1 - regular_stops),
-    )
-    log_scale = top - jnp.log(1 + jnp.exp(p["regular"]))
-    return Belief(log_scale, *weights, shape, scale, m + stretch * rows["units"], width, 2 * a)
+    if_casual = constant[0] + r * jnp.log(r * gap) - shape * jnp.log(scale)
+    if_regular = constant[1] + a0 * jnp.log(a0 * variance) - a * jnp.log(b) - rows["g"] + jnp.log(odds)
+    top = jax.lax.stop_gradient(jnp.maximum(if_casual, if_regular))
+    casual, regular = jnp.exp(if_casual - top), jnp.exp(if_regular - top)
+    weights = casual * stopping[0] + regular * stopping[1], casual * (1 - stopping[0]), regular * (1 - stopping[1])
+    return Belief(top - jnp.log(1 + odds), *weights, shape, scale, m + stretch * rows["units"], width, 2 * a)
 
 
 @kernel
@@ -140,8 +118,8 @@ def fit_process(rows: Columns, weight: jax.Array) -> jax.Array:
     """The most probable parameters."""
 
     def loss(deviations: jax.Array) -> jax.Array:
-        belief = believe(_MEANS + deviations, rows)
+        belief = believe(PRIOR + deviations, rows)
         likelihood = belief.log_scale + jnp.log(belief.stopped + belief.active(rows["silence"]))
         return ((deviations / _DEVIATIONS) ** 2).sum() / 2 - (weight * likelihood).sum()
 
-    return _MEANS + minimise(loss, len(_PRIORS))
+    return PRIOR + minimise(loss, len(PRIOR))

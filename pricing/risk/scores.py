@@ -1,10 +1,11 @@
 """The columns that users see; and `fit` and `score`, for callers that hold one account's order lines themselves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import narwhals as nw
 import numpy as np
+import pandas as pd
 
 from pricing.errors import InputError
 from pricing.risk import paper
@@ -32,25 +33,29 @@ def _dates(days: np.ndarray, given: np.ndarray | bool = True) -> np.ndarray:
     return np.where(given, days.astype(np.int64).view("datetime64[D]"), np.datetime64("NaT", "D"))
 
 
-def _reason(orders: int, usual: int, lasts: int, silence: int) -> str:
-    def days(n: int) -> str:
-        return f"{n} day{'s' * (n != 1)}"
+def _worded(words: Callable[[int], str], numbers: np.ndarray) -> np.ndarray:
+    which, each = pd.factorize(numbers.round().astype(np.int64))
+    return np.array([words(n) for n in each], object)[which]
 
-    if orders == 1:
-        return f"one order, {days(silence)} ago" if silence else "one order, today"
-    habit = f"usually every {days(usual)}" if orders > 2 else f"two orders {days(usual)} apart"
-    return habit + (f", last order enough for about {lasts}" if lasts else "") + f", now {silence}"
+
+def _days(n: int) -> str:
+    return f"{n} day{'s' * int(n != 1)}"
 
 
 def _reasons(rows: Columns, days_per_unit: np.ndarray, stretch: float) -> np.ndarray:
-    usual = (rows["day"] - rows["first"]) / np.maximum(rows["orders"] - 1, 1)
+    orders, silence = rows["orders"], rows["silence"]
+    usual = (rows["day"] - rows["first"]) / np.maximum(orders - 1, 1)
     lasts = np.nan_to_num(days_per_unit * rows["units"]).clip(0, LONGEST)
     # Said only in shops where more units do last longer.
     lasts *= (np.abs(lasts - usual) > 0.25 * usual) & (stretch > 0.5)
-    parts = [x.round().astype(np.int64) for x in (np.minimum(rows["orders"], 3), usual, lasts, rows["silence"])]
-    sizes = [part.max(initial=0) + 1 for part in parts]
-    kinds, which = np.unique(np.ravel_multi_index(parts, sizes), return_inverse=True)
-    return np.array(list(map(_reason, *(x.tolist() for x in np.unravel_index(kinds, sizes)))), object)[which]
+    habit = np.where(
+        orders > 2,
+        _worded(lambda n: f"usually every {_days(n)}", usual),
+        _worded(lambda n: f"two orders {_days(n)} apart", usual),
+    )
+    habit += _worded(lambda n: f", last order enough for about {n}" if n else "", lasts)
+    once = _worded(lambda n: f"one order, {_days(n)} ago" if n else "one order, today", silence)
+    return np.where(orders > 1, habit + _worded(", now {}".format, silence), once)
 
 
 def scored(totals: Columns, as_of: int, model: Model, config: ChurnConfig) -> Columns:

@@ -16,7 +16,8 @@ from pricing.risk import story
 from pricing.risk.account import Account, Shop
 from pricing.risk.backtest import iso
 from pricing.risk.config import ChurnConfig
-from pricing.risk.orders import Frame, Lines, count, counting, distinct, read_lines
+from pricing.risk.model import compile_ahead
+from pricing.risk.orders import Frame, Lines, counting, distinct, read_lines
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
 
@@ -41,7 +42,7 @@ def _last_day(lines: Frame) -> int:
 def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Frame]:
     """Consent and addresses are the latest in the export, whatever became of the order and whenever it was."""
     about, instant = {}, nw.col("instant")
-    if count(bought.filter(nw.col("written") != nw.col("customer"))):
+    if lines.respelt:
         about["written"] = bought.group_by("customer").agg(nw.col("written").min())
     if "consent" in lines.headers:
         # Twice the time, and one more for a no: so the latest wins, and a no wins a tie, or if it has no date.
@@ -81,6 +82,7 @@ class ChurnResult(Result):
         self._config, self._headers, self._layout = config, lines.headers, lines.layout
         shop = Shop(reader, config, set(lines.headers), _last_day(bought) if as_of is None else as_of)
         self.as_of, self.accounts = iso(shop.as_of), list[Account]()
+        compile_ahead()
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
             every, own = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought))
@@ -101,7 +103,7 @@ class ChurnResult(Result):
         if file not in self._files:
             return pd.DataFrame()
         text, names = io.BytesIO(self._files[file]), dict.fromkeys(_NAMES, str)
-        frame = pd.read_csv(text, dtype=names, keep_default_na=False, na_values=[""], float_precision="round_trip")
+        frame = pd.read_csv(text, dtype=names, keep_default_na=False, na_values=[""])
         frame = frame.assign(**{n: frame[n].map(from_text, na_action="ignore") for n in _NAMES if n in frame})
         return frame.assign(**{name: pd.to_datetime(frame[name]) for name in _DATES if name in frame})
 
