@@ -72,9 +72,12 @@ class Run(Result):
         return {name: result.summary() for name, result in self._results().items()} | {"run": about}
 
     def files(self) -> dict[str, Table | bytes]:
+        from pricing.report.layout import REPORT, report
+
         files = {name: content for result in self._results().values() for name, content in result.files().items()}
         files |= self.project.resolved()
         summary = self.summary()
+        files[REPORT] = report(self._results(), self.project.known_market, summary["run"], self.project.document.data)
         summary["run"]["files"] = [*files, SUMMARY]
         return files | {SUMMARY: to_json(summary)}
 

@@ -1,1 +1,1 @@
-"""The page that a run writes."""
+"""The page that every run writes."""

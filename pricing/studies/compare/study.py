@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pricing.chain.kernel import in_parallel
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
-from pricing.results import Block, Heading, Result, Table
+from pricing.results import Block, Chart, Heading, Result, Table
 from pricing.solver.search import solve
 from pricing.studies.compare.config import HOLD, OPTIMUM, CompareConfig
 from pricing.studies.compare.policies import benchmarks
@@ -149,3 +149,11 @@ class CompareResult(Result):
                 ["rule", "gain from lifting it"],
                 [[r["rule"], model.money(r["cost"])] for r in self._rule_costs.records()],
             )
+
+    def charts(self) -> Iterator[Chart]:
+        ranked = sorted((row for row in self._policies.records() if row["policy"] != HOLD), key=lambda r: -r["gain"])
+        gains = Table(["policy", "gain"], [[r["policy"] + " *" * bool(r["rules_broken"]), r["gain"]] for r in ranked])
+        caption = "In present value." + " * Breaks a rule." * any(row["rules_broken"] for row in ranked)
+        yield Chart("Each policy's gain over holding prices", "bar", "money", gains, "policy", "gain", caption=caption)
+        if any(row["cost"] for row in self._rule_costs.records()):
+            yield Chart("The gain from lifting each rule", "bar", "money", self._rule_costs, "rule", "cost")

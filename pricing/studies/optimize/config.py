@@ -4,6 +4,8 @@ from pricing.inputs.schema import Section
 from pricing.market.limits import PriceRange, RulesConfig
 from pricing.solver.settings import SolverSettings
 
+NEXT_CHANGE = "next change alone"
+
 
 class OptimizeConfig(Section):
     prices: dict[str, PriceRange] = Field(min_length=1)

@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pricing.results import Block, Heading, Note, Result, Table
+from pricing.results import Block, Chart, Heading, Note, Result, Table
 from pricing.studies.context import Context
 from pricing.studies.optimize.caveats import bounds_reached, caveats, longer_plan
+from pricing.studies.optimize.charts import against_holding, prices_chart
+from pricing.studies.optimize.config import NEXT_CHANGE
 from pricing.studies.optimize.policy import Decision, Numbers, decide
 from pricing.studies.outlook import Outlook, changes_table, schedule_table
 
@@ -15,7 +17,6 @@ if TYPE_CHECKING:
 
 LATER_CHANGES_SHOWN = 12
 MILESTONES = (12, 36)
-NEXT_CHANGE = "next change alone"
 
 
 class OptimizeResult(Result):
@@ -94,6 +95,10 @@ class OptimizeResult(Result):
         status = "Converged" if self.converged else "NOT converged"
         yield f"{status}; Bellman residual {self.bellman_residual:.1e} of the value."
         yield from map(Note, self.notes)
+
+    def charts(self) -> Iterator[Chart]:
+        yield prices_chart(self._market, self._charged, self._outlook.shown)
+        yield from against_holding(self._outlook)
 
     def _shown(self, changes: list[dict[str, Any]], dated: bool) -> Table:
         model = self._market.model

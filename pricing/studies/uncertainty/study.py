@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pricing.chain.evaluator import Evaluator
+from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
-from pricing.results import Block, Heading, Note, Result, Table
+from pricing.results import Block, Chart, Heading, Note, Result, Table
 from pricing.solver.problem import Objective
 from pricing.studies.compare.config import HOLD, OPTIMUM, ROBUST
 from pricing.studies.context import Context
-from pricing.studies.outlook import changes_table, first_move, schedule_table
+from pricing.studies.optimize.charts import against_holding
+from pricing.studies.outlook import Outlook, changes_table, first_move, schedule_table
 from pricing.studies.uncertainty.config import UncertaintyConfig
-from pricing.studies.uncertainty.draws import Draws, Numbers
+from pricing.studies.uncertainty.draws import STATES_AT_ONCE, Draws, Numbers
 from pricing.studies.uncertainty.population import Population, finite_population
 from pricing.studies.uncertainty.robust import robust_schedule
 from pricing.studies.uncertainty.sensitivity import BreakEven, break_even, sensitivities
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 INTERVAL = (0.05, 0.95)
 USUAL_TAIL = 0.1
 SENSITIVITIES_SHOWN = 6
+BAND_DRAWS = 200
 
 
 def _risk_table(names: list[str], values: np.ndarray, tail: float) -> Table:
@@ -47,6 +51,7 @@ class UncertaintyResult(Result):
     def __init__(self, context: Context, config: UncertaintyConfig) -> None:
         self._market, self._config = context.market, config
         numbers = Numbers(context, config.scale)
+        self._context, self._numbers = context, numbers
         self._is_uncertain = numbers.is_uncertain
         self._robust: Schedule | None = None
         context.policies.pop(ROBUST, None)
@@ -156,6 +161,30 @@ class UncertaintyResult(Result):
             yield self._break_even_in_words(self.break_even)
         if self.population:
             yield from self._population_in_words(self.population)
+
+    def charts(self) -> Iterator[Chart]:
+        if self._is_uncertain:
+            outlook = Outlook(self._context, {OPTIMUM: self._context.optimum.schedule})
+            yield from against_holding(outlook, self._effects(outlook.shown))
+            risks = Table.of([row for row in self._risk.records() if row["policy"] != HOLD])
+            title, caption = "Each policy's gain, over the draws", "The mean, and the 90% interval."
+            yield Chart(title, "point", "money", risks, "policy", "gain_mean", None, "gain_low", "gain_high", caption)
+        swings = Table.of(self._sensitivities.records()[:SENSITIVITIES_SHOWN], ["number", "swing"])
+        caption = "How far it moves if a number is off by its standard deviation or, having no range, by 10%."
+        yield Chart("What the gain hangs on", "bar", "money", swings, "number", "swing", caption=caption)
+
+    def _effects(self, periods: int) -> dict[str, np.ndarray]:
+        """The interval [2, periods] of what the optimum does to subscribers and to revenue."""
+        market, schedules = self._market, [self._context.optimum.schedule, self._context.hold]
+
+        def effects(chain: Chain, _: np.ndarray) -> np.ndarray:
+            totals = Evaluator(market, chain).totals_of(schedules, periods)
+            return np.stack([(x[..., 0] - x[..., 1]).T for x in (totals.subscribers, totals.revenue)], axis=1)
+
+        count = min(self._config.draws, BAND_DRAWS)
+        size = min(max(STATES_AT_ONCE // len(market.states), 1), count)
+        ends = np.quantile(Draws(self._numbers, count, stream=0).each(effects, count, size), INTERVAL, axis=0)
+        return {"subscribers": ends[:, 0], "revenue": ends[:, 1] * market.reporting_index(np.arange(periods))}
 
     def _break_even_in_words(self, found: BreakEven) -> str:
         opening = f"The first change ({found.move}), made alone,"

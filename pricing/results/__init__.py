@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
+HOLDING = "holding prices"
+BASELINES, OBSERVED = (HOLDING, "otherwise"), ("observed", "actual")
 
 
 def as_text(cell: str) -> str:
@@ -67,7 +69,11 @@ def _plain(value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Chart:
-    """What to draw, from a table with a row for each point. Fields after `table` name its columns."""
+    """What to draw, from a table with a row for each point. The fields from `x` to `high` name its columns.
+
+    A series in BASELINES is dashed and one in OBSERVED is dark. "basic, observed" is drawn as dots on "basic, fitted".
+    Shares as points against a numeric `x` are predictions, and get the diagonal on which they should lie.
+    """
 
     title: str
     kind: Literal["line", "step", "bar", "point"]
@@ -78,6 +84,7 @@ class Chart:
     series: str | None = None
     low: str | None = None  # with `high`, a band; empty cells leave it out
     high: str | None = None
+    caption: str = ""
 
 
 class Heading(str):
@@ -102,7 +109,7 @@ class Result(ABC):
 
     @abstractmethod
     def story(self) -> Iterator[Block]:
-        """The answer in words, for the terminal."""
+        """The answer in words, for the terminal and the report."""
 
     def charts(self) -> Iterator[Chart]:
         """For the report and notebooks. Like the story, they hold no customer's id."""
@@ -110,3 +117,8 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.story()))
+
+    def _repr_html_(self) -> str:
+        from pricing.results.page import in_notebook
+
+        return in_notebook(self)

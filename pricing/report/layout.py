@@ -1,0 +1,102 @@
+"""The report: the decision, a part for each section that ran, and the assumptions."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pricing.market.model import Market
+from pricing.report.decision import Decision
+from pricing.results import Block, Chart, Heading, Note, Result, Table
+from pricing.results.page import charts_html, page, story_html, tag
+from pricing.studies.readback import assumed
+
+REPORT = "report.html"
+PARTS = {
+    "optimize": "The schedule",
+    "compare": "Other policies",
+    "uncertainty": "Uncertainty",
+    "ltv": "Lifetime value",
+    "forecast": "Forecast",
+    "counterfactual": "The effect of a change",
+    "fit": "What the history shows",
+    "churn": "Churn risk",
+    "export": "For billing",
+}
+
+
+def report(results: Mapping[str, Result], market: Market | None, about: Mapping[str, Any], config: Any) -> bytes:
+    """`about` is the run's own entry in the summary, and `config` is as the user wrote it."""
+    stories = {name: list(results[name].story()) for name in PARTS if name in results}
+    charts, symbol = _placed({name: list(results[name].charts()) for name in stories}), ""
+    if market:
+        symbol = market.model.price(0).rstrip("0.")
+    if market and "optimize" in results:
+        decision = Decision(market, results["optimize"], results.get("uncertainty"))
+        title, opening = decision.headline(), _decision_html(decision, _notes(stories.get("fit", [])))
+        stories["optimize"] = [block for block in stories["optimize"] if not isinstance(block, Note)]
+    else:
+        title, opening = " · ".join(PARTS[name] for name in stories), _in_brief(stories)
+    parts = {name: (PARTS[name], charts_html(charts[name], symbol), stories[name]) for name in stories}
+    if market:
+        parts["assumptions"] = "Assumptions", "", list(_assumptions(market, about, config))
+    links = "".join(f"<a href=#{name}>{heading}</a>" for name, (heading, *_) in parts.items())
+    body = [f"<header>{tag('p', 'Pricing report', 'kicker')}{tag('h1', title)}{opening}<nav>{links}</nav></header>"]
+    for name, (heading, drawn, story) in parts.items():
+        body.append(f"<section id={name}>{tag('h2', heading)}{drawn}{''.join(story_html(story))}</section>")
+    made = f"subscription-pricing {about['versions']['subscription-pricing']}, seed {about['seed']}"
+    return page(
+        title, "\n".join([*body, tag("footer", f"Made by {made}. The files beside this page hold every figure.")])
+    )
+
+
+def _placed(charts: dict[str, list[Chart]]) -> dict[str, list[Chart]]:
+    """`uncertainty` draws some of the schedule's charts again with bands, and those take their place."""
+    banded = {chart.title: chart for chart in charts.get("uncertainty", [])}
+    first = [banded.pop(chart.title, chart) for chart in charts.get("optimize", [])]
+    return charts | {"optimize": first, "uncertainty": list(banded.values())}
+
+
+def _notes(story: list[Block]) -> list[str]:
+    return [block for block in story if isinstance(block, Note)]
+
+
+def _decision_html(decision: Decision, of_fit: list[str]) -> str:
+    figures = "".join(f"<div>{tag('b', figure)}{tag('span', label)}</div>" for figure, label in decision.figures())
+    columns = (
+        [*decision.prices(), *decision.how_sure()],
+        [*decision.what_would_make_it_wrong(), *(f"- {n}" for n in of_fit)],
+    )
+    pair = "".join(f"<div>{''.join(story_html(column))}</div>" for column in columns)
+    return f"{tag('p', decision.lead(), 'lead')}<div class=figures>{figures}</div><div class=pair>{pair}</div>"
+
+
+def _in_brief(stories: dict[str, list[Block]]) -> str:
+    notes = sum(len(_notes(story)) for story in stories.values())
+    warned = (
+        f" Read the {notes} highlighted notes before you act on it."
+        if notes > 1
+        else " Read the highlighted note before you act on it." * notes
+    )
+    return tag("p", f"This run recommends no prices; an `optimize` section would.{warned}", "lead")
+
+
+def _assumptions(market: Market, about: Mapping[str, Any], config: Any) -> Iterator[Block]:
+    model = market.model
+    yield f"- The market has {market.households.sum():,.0f} households, and a period is a {model.period}."
+    if about["discount"]:
+        yield f"- Later money is discounted at {about['discount'] ** -model.periods_a_year - 1:.1%} a year, with no end date."
+    if about["figures"]:
+        yield f"- Amounts are {about['figures']}."
+    yield "- The model's numbers are in the run's model.yaml."
+    yield from map(Note, about["warnings"])
+    limits = config.get("optimize") if isinstance(config.get("optimize"), dict) else {}
+    for key, heading, label in (("prices", "Prices allowed", "price"), ("rules", "Rules", "rule")):
+        if isinstance(given := limits.get(key), dict) and given:
+            yield Heading(heading)
+            yield Table([label, "as given"], [[name, _in_line(value)] for name, value in given.items()])
+    yield from assumed(about["assumptions"])
+
+
+def _in_line(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {_in_line(item)}" for key, item in value.items())
+    return ", ".join(map(_in_line, value)) if isinstance(value, list) else str(value)
