@@ -16,6 +16,11 @@ def _listed(items: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
+def _chance(share: float) -> str:
+    """Draws never show a certainty."""
+    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+
+
 def _records(result: Result, name: str) -> list[dict[str, Any]]:
     table = result.files()[name]
     assert isinstance(table, Table)
@@ -65,7 +70,7 @@ class Decision:
         elif later:
             steps, last = len({change["period"] for change in later}), self._when(later[-1]["period"])
             said.append(
-                f"{steps} more steps follow, the last {last}." if steps > 1 else f"One more step follows {last}."
+                f"There are {steps} later steps, the last {last}." if steps > 1 else f"One more step follows {last}."
             )
         else:
             said.append("Then hold.")
@@ -97,10 +102,7 @@ class Decision:
                     f"{measure} {months} months on, from this change alone: {written(ours)}{each}",
                 )
         if self.risks:
-            yield (
-                f"{1 - self.risks[OPTIMUM]['chance_of_loss']:.0%}",
-                f"of {self.doubt['draws']:,} draws gain over holding prices",
-            )
+            yield _chance(1 - self.risks[OPTIMUM]["chance_of_loss"]), "chance that the schedule beats holding prices"
 
     def prices(self) -> Iterator[Block]:
         price = self.model.price
@@ -119,14 +121,13 @@ class Decision:
         else:
             risk = self.risks[OPTIMUM]
             low, high = (self.model.money(risk[end], signed=True) for end in ("gain_low", "gain_high"))
-            loses = f"{risk['chance_of_loss']:.1%}" if risk["chance_of_loss"] else "none"
             yield (
-                f"Over the ranges of the model's numbers, the gain is between {low} and {high} nine times in ten. "
-                f"It is a loss in {loses} of the draws."
+                f"Given the ranges of the model's numbers, the gain is between {low} and {high} nine times in ten. "
+                f"The chance of a loss is {_chance(risk['chance_of_loss'])}, from {self.doubt['draws']:,} draws."
             )
             if ROBUST in self.risks:
-                move, loses = self.doubt["robust"]["first_move"], f"{self.risks[ROBUST]['chance_of_loss']:.1%}"
-                yield f"The robust schedule, which opens with {move}, is a loss in {loses}."
+                move, loses = self.doubt["robust"]["first_move"], _chance(self.risks[ROBUST]["chance_of_loss"])
+                yield f"For the robust schedule, which opens with {move}, it is {loses}."
 
     def what_would_make_it_wrong(self) -> Iterator[Block]:
         yield Heading("What would make it wrong")

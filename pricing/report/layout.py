@@ -6,6 +6,7 @@ from typing import Any
 from pricing.market.model import Market
 from pricing.report.decision import Decision
 from pricing.results import Block, Chart, Heading, Note, Result, Table
+from pricing.results.figures import Look
 from pricing.results.page import charts_html, page, story_html, tag
 from pricing.studies.readback import assumed
 
@@ -26,16 +27,17 @@ PARTS = {
 def report(results: Mapping[str, Result], market: Market | None, about: Mapping[str, Any], config: Any) -> bytes:
     """`about` is the run's own entry in the summary, and `config` is as the user wrote it."""
     stories = {name: list(results[name].story()) for name in PARTS if name in results}
-    charts, symbol = _placed({name: list(results[name].charts()) for name in stories}), ""
-    if market:
-        symbol = market.model.price(0).rstrip("0.")
+    charts = _placed({name: list(results[name].charts()) for name in stories})
+    look = Look(market.model.price(0).rstrip("0."), market.prices) if market else Look()
     if market and "optimize" in results:
         decision = Decision(market, results["optimize"], results.get("uncertainty"))
         title, opening = decision.headline(), _decision_html(decision, _notes(stories.get("fit", [])))
-        stories["optimize"] = [block for block in stories["optimize"] if not isinstance(block, Note)]
+        # Its own heading, first table and notes are in the opening already.
+        said = [*decision.prices(), *_notes(stories["optimize"])]
+        stories["optimize"] = [block for block in stories["optimize"][1:] if block not in said]
     else:
         title, opening = " · ".join(PARTS[name] for name in stories), _in_brief(stories)
-    parts = {name: (PARTS[name], charts_html(charts[name], symbol), stories[name]) for name in stories}
+    parts = {name: (PARTS[name], charts_html(charts[name], look), stories[name]) for name in stories}
     if market:
         parts["assumptions"] = "Assumptions", "", list(_assumptions(market, about, config))
     links = "".join(f"<a href=#{name}>{heading}</a>" for name, (heading, *_) in parts.items())

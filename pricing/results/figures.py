@@ -1,8 +1,7 @@
 """Charts as Plotly figures. They are plain data, because Plotly's Python classes are slow to import."""
 
 import re
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import Any, NamedTuple
@@ -42,10 +41,23 @@ def _text(name: object) -> str:
     return escape(str(name), quote=False)
 
 
+def _wrapped(label: object) -> list[str]:
+    """Broken at spaces, and after the dots in a number's name."""
+    lines = re.findall(rf".{{1,{LABEL_WIDTH}}}(?:$| |(?<=\.)(?!\d))|.{{{LABEL_WIDTH}}}", str(label))
+    return [_text(line.strip()) for line in (lines if len(lines) < 4 else [*lines[:2], "…"])]
+
+
+class Look(NamedTuple):
+    """What a page's charts have in common."""
+
+    symbol: str = ""  # of the currency
+    plans: Sequence[str] = ()  # each keeps its colour
+
+
 @dataclass
 class Figure:
     chart: Chart
-    symbol: str = ""  # of the currency
+    look: Look
 
     def __post_init__(self) -> None:
         chart, by_name = self.chart, dict[str, list[Point]]()
@@ -65,7 +77,10 @@ class Figure:
     def _styled(self, by_name: dict[str, list[Point]]) -> Iterator[Series]:
         subjects = {name: re.sub(", (fitted|observed)$", "", name) for name in by_name}
         coloured = [name for name in dict.fromkeys(subjects.values()) if name not in (*BASELINES, *OBSERVED)]
-        colours = dict(zip(coloured, COLOURS, strict=False)) | dict.fromkeys(BASELINES, MUTED)
+        is_plans = set(coloured) <= set(self.look.plans[: len(COLOURS)])
+        colours = dict(zip(self.look.plans if is_plans else coloured, COLOURS, strict=False)) | dict.fromkeys(
+            BASELINES, MUTED
+        )
         colours |= dict.fromkeys(OBSERVED, INK)
         if len(coloured) > len(COLOURS):
             self.captions.append(f"The first {len(COLOURS)} of {len(coloured):,} are shown.")
@@ -90,11 +105,11 @@ class Figure:
         if unit == "share":
             digits = f"{size:.1%}"
         elif suffix:
-            digits = f"{size / scale:,.4g}{suffix}" if size < 1e12 else f"{size / scale:,.0f}{suffix}"
+            digits = f"{size / scale:,.{1 if size >= 100 * scale else 2}f}{suffix}"
         else:
             whole = size >= 1000 or (unit == "count" and (size >= 10 or size == int(size)))
             digits = f"{size:,.0f}" if whole else f"{size:.2f}" if unit == "money" else f"{size:.3g}"
-        return "\N{MINUS SIGN}" * (value < 0) + self.symbol * (unit == "money") + digits
+        return "\N{MINUS SIGN}" * (value < 0) + self.look.symbol * (unit == "money") + digits
 
     def _hover(self, point: Point) -> str:
         low, high = map(self._written, point.ends)
@@ -102,14 +117,17 @@ class Figure:
 
     def _value_axis(self) -> Json:
         axis: Json = {"gridcolor": GRID, "zerolinecolor": "#b9c1c9", "automargin": True, "fixedrange": True}
+        axis |= {"ticklabelstandoff": 6, "separatethousands": True}
         if self.chart.unit == "share":
             return axis | {"tickformat": "~%", "rangemode": "tozero"}
-        return axis | {"tickprefix": self.symbol * (self.chart.unit == "money"), "separatethousands": True}
+        # Plotly would put the symbol before a minus.
+        is_positive = all(min(p.y, *p.ends) >= 0 for series in self.series for p in series.points)
+        return axis | {"tickprefix": self.look.symbol * (self.chart.unit == "money" and is_positive)}
 
     def plotly(self) -> Json:
         data, layout = self._listed() if self.is_listed else self._plotted()
         hover = {"bgcolor": "white", "bordercolor": GRID, "font": {"color": INK}, "namelength": 40}
-        font = {"family": "system-ui, Helvetica, Arial, sans-serif", "size": 12, "color": MUTED}
+        font = {"family": "-apple-system, Segoe UI, Helvetica, Arial, sans-serif", "size": 12, "color": MUTED}
         usual = {"font": font, "hoverlabel": hover, "showlegend": False, "dragmode": False, "height": 300}
         return {"data": data, "layout": usual | layout}
 
@@ -162,8 +180,7 @@ class Figure:
     def _listed(self) -> tuple[list[Json], Json]:
         """A row for each name, which leaves room for long ones on a narrow page."""
         rows, data, count = {x: i for i, x in enumerate(self.xs)}, [], len(self.series)
-        wrapped = [textwrap.wrap(str(x).replace(".", ".\0"), LABEL_WIDTH, max_lines=3, placeholder="…") for x in rows]
-        labels = ["<br>".join(_text(line.replace("\0", "")) for line in lines) for lines in wrapped]
+        labels = list(map(_wrapped, rows))
         is_bar, pitch = self.chart.kind == "bar", 0.7 / max(count, 1)
         for n, series in enumerate(self.series):
             points = [point for point in series.points if point.x in rows]
@@ -181,8 +198,14 @@ class Figure:
             values = {"x": [max(p.y, p.ends[1], 0) for p in points], "y": y, "textposition": "middle right"}
             values |= {"text": [f" {self._written(p.y)}" for p in points], "mode": "text", "cliponaxis": False}
             data += [trace, values | {"hoverinfo": "skip", "showlegend": False, "textfont": {"size": 11, "color": INK}}]
-        names = {"tickvals": list(rows.values()), "ticktext": labels, "range": [len(rows) - 0.5, -0.5]}
+        names = {
+            "tickvals": list(rows.values()),
+            "ticktext": list(map("<br>".join, labels)),
+            "range": [len(rows) - 0.5, -0.5],
+        }
         names |= {"showgrid": False, "zeroline": False, "automargin": True, "fixedrange": True, "ticklabelstandoff": 6}
-        height = len(rows) * max(14 * count + 14, 15 * max(map(len, wrapped), default=1) + 4, 32) + 40
-        layout = {"xaxis": self._value_axis() | {"tickangle": 0, "nticks": 5}, "yaxis": names, "barmode": "overlay"}
-        return data, layout | {"height": height, "hovermode": "closest", "margin": {"l": 8, "r": 60, "t": 6, "b": 28}}
+        foot = 6 if is_bar else 32
+        height = len(rows) * max(14 * count + 14, 15 * max(map(len, labels), default=1) + 4, 32) + 6 + foot
+        scale = {"showgrid": False, "showticklabels": False} if is_bar else {"tickangle": 0, "nticks": 4}
+        layout = {"xaxis": self._value_axis() | scale, "yaxis": names, "barmode": "overlay"}
+        return data, layout | {"height": height, "hovermode": "closest", "margin": {"l": 8, "r": 60, "t": 6, "b": foot}}

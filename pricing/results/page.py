@@ -9,14 +9,16 @@ from itertools import groupby
 from pathlib import Path
 
 from pricing.results import Block, Chart, Heading, Note, Result, Table
-from pricing.results.figures import Figure
+from pricing.results.figures import Figure, Look
 
 POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 _NUMERIC = re.compile(r"[-+]?(\D{0,3}\.?\d[\d.,]*[%KMB]?|$)( \(.*| to .*)?")
 
 
 def tag(name: str, text: object, style: str = "") -> str:
-    return f"<{name}{f' class={style}' if style else ''}>{escape(str(text), quote=False)}</{name}>"
+    content = escape(str(text), quote=False)
+    content = re.sub("`([^`]+)`", r"<code>\1</code>", content) if name in ("p", "li") else content
+    return f"<{name}{f' class={style}' if style else ''}>{content}</{name}>"
 
 
 def table_html(table: Table) -> str:
@@ -43,8 +45,8 @@ def story_html(blocks: Iterable[Block]) -> Iterator[str]:
                 )
 
 
-def charts_html(charts: Iterable[Chart], symbol: str = "") -> str:
-    figures = [figure for chart in charts if (figure := Figure(chart, symbol)).series]
+def charts_html(charts: Iterable[Chart], look: Look) -> str:
+    figures = [figure for chart in charts if (figure := Figure(chart, look)).series]
     return f"<div class=charts>{''.join(map(_figure_html, figures))}</div>" if figures else ""
 
 
@@ -76,6 +78,8 @@ def page(title: str, body: str, style: str = "report") -> bytes:
 
 def in_notebook(result: Result) -> str:
     """In a frame, so that its styles and the notebook's stay apart."""
-    content = page("Result", "".join([*story_html(result.story()), charts_html(result.charts())]), "notebook").decode()
+    content = page(
+        "Result", "".join([*story_html(result.story()), charts_html(result.charts(), Look())]), "notebook"
+    ).decode()
     source = content.replace("&", "&amp;").replace('"', "&quot;")
     return f'<iframe title="Result" style="width:100%;height:600px;border:0" srcdoc="{source}"></iframe>'

@@ -35,7 +35,7 @@ def against_holding(outlook: Outlook, effects: Mapping[str, np.ndarray] | None =
     market = outlook.context.market
     x, times = _times(market, range(outlook.shown))
     caption = "The band is the 90% interval of the difference from holding prices." if effects else ""
-    revenue = f"{market.figures} revenue a {market.model.period}".strip().capitalize()
+    revenue = f"{market.figures or ''} revenue a {market.model.period}".strip().capitalize()
     for measure, title in (("subscribers", "Subscribers"), ("revenue", revenue)):
         levels = getattr(outlook, measure)[: outlook.shown]
         held, ours = levels[:, 0], levels[:, outlook.names.index(OPTIMUM)]
