@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from pricing.market.model import Market
 from pricing.results import Block, Heading, Result, Table
-from pricing.studies.compare.config import OPTIMUM, ROBUST
+from pricing.studies.compare.config import HOLD, OPTIMUM, ROBUST
 from pricing.studies.optimize.config import NEXT_CHANGE
 
 MOST_NAMED = 3
@@ -89,18 +90,12 @@ class Decision:
         gain, held = self.best["gain"], abs(self.best["hold_value"])
         share = f" ({gain / held:+.1%})" if held else ""
         yield self.model.money(gain, signed=True), f"present value of the whole schedule over holding prices{share}"
-        # A change that is itself a year off has done nothing by then.
-        months = "12" if self.first[0]["period"] < self.model.periods_a_year else "36"
-        alone = NEXT_CHANGE if self.first[0]["period"] < 3 * self.model.periods_a_year else None
-        found = self.best["at_months"][months]
-        for measure, written in (("revenue", self.model.money), ("subscribers", "{:,.0f}".format)):
-            if alone and (base := found["hold"][measure]):
-                ours = found[alone][measure]
-                each = f" a {self.model.period}" * (measure == "revenue")
-                yield (
-                    f"{ours / base - 1:+.1%}",
-                    f"{measure} {months} months on, from this change alone: {written(ours)}{each}",
-                )
+        # A change that is itself a year off has done nothing by the first milestone.
+        reached = [m for m in self.best["at_months"] if self.first[0]["period"] < self.model.periods_in(int(m))]
+        for months, measure in product(reached[:1], ("revenue", "subscribers")):
+            ours, base = (self.best["at_months"][months][name][measure] for name in (NEXT_CHANGE, HOLD))
+            if base:
+                yield f"{ours / base - 1:+.1%}", f"{measure} in {months} months from this change alone, against holding"
         if self.risks:
             yield _chance(1 - self.risks[OPTIMUM]["chance_of_loss"]), "chance that the schedule beats holding prices"
 
@@ -113,7 +108,7 @@ class Decision:
     def how_sure(self) -> Iterator[Block]:
         yield Heading("How sure that is")
         if not self.uncertainty:
-            yield "Not measured: these figures take every number in the model as exact. An `uncertainty` section measures it."
+            yield "Not measured: every number in the model is taken as exact. An `uncertainty` section measures it."
         elif not self.risks:
             yield "Not measured: no number in the model has a range, so each is taken as exact."
         elif not self.first:
@@ -129,9 +124,11 @@ class Decision:
                 move, loses = self.doubt["robust"]["first_move"], _chance(self.risks[ROBUST]["chance_of_loss"])
                 yield f"For the robust schedule, which opens with {move}, it is {loses}."
 
-    def what_would_make_it_wrong(self) -> Iterator[Block]:
+    def what_would_make_it_wrong(self, notes: list[str]) -> Iterator[Block]:
         yield Heading("What would make it wrong")
-        yield from (f"- {reason}" for reason in (*self._hinges(), *self.best["notes"]))
+        yield from (f"- {reason}" for reason in (*self._hinges(), *notes[:MOST_NAMED]))
+        if len(notes) > MOST_NAMED:
+            yield f"- The parts below highlight {len(notes) - MOST_NAMED} more."
 
     def _hinges(self) -> Iterator[str]:
         even = self.doubt.get("break_even")
@@ -140,7 +137,8 @@ class Decision:
         elif even["gain"] <= 0:
             yield "The next change does not pay alone: it is there for the rules, or for the changes after it."
         elif even["multiplier"]:
-            yield f"The next change stops paying if customers react to price {even['multiplier']:.2f} times as strongly as the model says."
+            times = f"{even['multiplier']:.2f} times as strongly"
+            yield f"The next change stops paying if customers react to price {times} as the model says."
         else:
             yield "The next change pays even if customers react to price far more strongly than the model says."
         ranked = _records(self.uncertainty, "sensitivities.csv") if self.uncertainty else []

@@ -21,6 +21,7 @@ PARTS = {
     "fit": "What the history shows",
     "churn": "Churn risk",
     "export": "For billing",
+    "assumptions": "Assumptions",
 }
 
 
@@ -31,23 +32,24 @@ def report(results: Mapping[str, Result], market: Market | None, about: Mapping[
     look = Look(market.model.price(0).rstrip("0."), market.prices) if market else Look()
     if market and "optimize" in results:
         decision = Decision(market, results["optimize"], results.get("uncertainty"))
-        title, opening = decision.headline(), _decision_html(decision, _notes(stories.get("fit", [])))
-        # Its own heading, first table and notes are in the opening already.
-        said = [*decision.prices(), *_notes(stories["optimize"])]
-        stories["optimize"] = [block for block in stories["optimize"][1:] if block not in said]
+        notes: list[str] = [x for name in ("optimize", "fit") for x in stories.get(name, []) if isinstance(x, Note)]
+        title, opening = decision.headline(), _decision_html(decision, notes)
+        # Its own heading and first table are in the opening already.
+        stories["optimize"] = [block for block in stories["optimize"][1:] if block not in list(decision.prices())]
     else:
-        title, opening = " · ".join(PARTS[name] for name in stories), _in_brief(stories)
-    parts = {name: (PARTS[name], charts_html(charts[name], look), stories[name]) for name in stories}
+        title = " \N{MIDDLE DOT} ".join(PARTS[name] for name in stories)
+        opening = tag("p", "This run recommends no prices; an `optimize` section would.", "lead") * bool(market)
     if market:
-        parts["assumptions"] = "Assumptions", "", list(_assumptions(market, about, config))
-    links = "".join(f"<a href=#{name}>{heading}</a>" for name, (heading, *_) in parts.items())
+        stories["assumptions"] = list(_assumptions(market, about, config))
+    links = "".join(f"<a href=#{name}>{PARTS[name]}</a>" for name in stories) * (len(stories) > 2)
     body = [f"<header>{tag('p', 'Pricing report', 'kicker')}{tag('h1', title)}{opening}<nav>{links}</nav></header>"]
-    for name, (heading, drawn, story) in parts.items():
-        body.append(f"<section id={name}>{tag('h2', heading)}{drawn}{''.join(story_html(story))}</section>")
-    made = f"subscription-pricing {about['versions']['subscription-pricing']}, seed {about['seed']}"
-    return page(
-        title, "\n".join([*body, tag("footer", f"Made by {made}. The files beside this page hold every figure.")])
-    )
+    for name, story in stories.items():
+        drawn, told = charts_html(charts.get(name, []), look), "".join(story_html(story))
+        # With no decision above them, the parts give their answers in words first.
+        content = drawn + told if "optimize" in results else told + drawn
+        body.append(f"<section id={name}>{tag('h2', PARTS[name]) * (PARTS[name] != title)}{content}</section>")
+    made = f"Made by subscription-pricing {about['versions']['subscription-pricing']} with seed {about['seed']}."
+    return page(title, "\n".join([*body, tag("footer", f"{made} The files beside this page hold every figure.")]))
 
 
 def _placed(charts: dict[str, list[Chart]]) -> dict[str, list[Chart]]:
@@ -57,38 +59,22 @@ def _placed(charts: dict[str, list[Chart]]) -> dict[str, list[Chart]]:
     return charts | {"optimize": first, "uncertainty": list(banded.values())}
 
 
-def _notes(story: list[Block]) -> list[str]:
-    return [block for block in story if isinstance(block, Note)]
-
-
-def _decision_html(decision: Decision, of_fit: list[str]) -> str:
+def _decision_html(decision: Decision, notes: list[str]) -> str:
     figures = "".join(f"<div>{tag('b', figure)}{tag('span', label)}</div>" for figure, label in decision.figures())
-    columns = (
-        [*decision.prices(), *decision.how_sure()],
-        [*decision.what_would_make_it_wrong(), *(f"- {n}" for n in of_fit)],
-    )
+    columns = [*decision.prices(), *decision.how_sure()], list(decision.what_would_make_it_wrong(notes))
     pair = "".join(f"<div>{''.join(story_html(column))}</div>" for column in columns)
     return f"{tag('p', decision.lead(), 'lead')}<div class=figures>{figures}</div><div class=pair>{pair}</div>"
-
-
-def _in_brief(stories: dict[str, list[Block]]) -> str:
-    notes = sum(len(_notes(story)) for story in stories.values())
-    warned = (
-        f" Read the {notes} highlighted notes before you act on it."
-        if notes > 1
-        else " Read the highlighted note before you act on it." * notes
-    )
-    return tag("p", f"This run recommends no prices; an `optimize` section would.{warned}", "lead")
 
 
 def _assumptions(market: Market, about: Mapping[str, Any], config: Any) -> Iterator[Block]:
     model = market.model
     yield f"- The market has {market.households.sum():,.0f} households, and a period is a {model.period}."
     if about["discount"]:
-        yield f"- Later money is discounted at {about['discount'] ** -model.periods_a_year - 1:.1%} a year, with no end date."
+        rate = about["discount"] ** -model.periods_a_year - 1
+        yield f"- Values run for ever, with later money discounted at {rate:.1%} a year."
     if about["figures"]:
         yield f"- Amounts are {about['figures']}."
-    yield "- The model's numbers are in the run's model.yaml."
+    yield "- The model's numbers are in `model.yaml`, among the run's files."
     yield from map(Note, about["warnings"])
     limits = config.get("optimize") if isinstance(config.get("optimize"), dict) else {}
     for key, heading, label in (("prices", "Prices allowed", "price"), ("rules", "Rules", "rule")):

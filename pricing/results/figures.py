@@ -1,9 +1,11 @@
 """Charts as Plotly figures. They are plain data, because Plotly's Python classes are slow to import."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
+from numbers import Real
 from typing import Any, NamedTuple
 
 from pricing.results import BASELINES, OBSERVED, Chart
@@ -36,6 +38,10 @@ class Series(NamedTuple):
     mark: str  # "line", "dash" or "dot"
 
 
+def _finite(cell: Any) -> float | None:
+    return float(cell) if cell is not None and math.isfinite(cell) else None
+
+
 def _text(name: object) -> str:
     """Plotly reads a little HTML in any label."""
     return escape(str(name), quote=False)
@@ -62,14 +68,16 @@ class Figure:
     def __post_init__(self) -> None:
         chart, by_name = self.chart, dict[str, list[Point]]()
         for row in chart.table.records():
-            if row[chart.y] is not None and row[chart.y] == row[chart.y]:
-                point = Point(row[chart.x], row[chart.y], *(row[k] if k else None for k in (chart.low, chart.high)))
+            y, low, high = (_finite(row[name]) if name else None for name in (chart.y, chart.low, chart.high))
+            if y is not None and row[chart.x] is not None:
+                point = Point(row[chart.x], y, low, high)
                 by_name.setdefault(str(row[chart.series] or "") if chart.series else "", []).append(point)
         self.xs = list(dict.fromkeys(point.x for points in by_name.values() for point in points))
-        self.is_numeric = all(isinstance(x, int | float) for x in self.xs)
+        self.is_numeric = all(isinstance(x, Real) for x in self.xs)
         self.is_listed = chart.kind == "bar" or (chart.kind == "point" and not self.is_numeric)
         self.captions = [chart.caption] * bool(chart.caption)
         self.series = list(self._styled(by_name))
+        self.is_crowded = len(self.xs) > 10 if self.is_listed else len(self.series) > 5
         if self.is_listed and len(self.xs) > MOST_CATEGORIES:
             self.captions.append(f"The first {MOST_CATEGORIES} of {len(self.xs):,} rows are shown.")
             self.xs = self.xs[:MOST_CATEGORIES]
@@ -129,6 +137,7 @@ class Figure:
         hover = {"bgcolor": "white", "bordercolor": GRID, "font": {"color": INK}, "namelength": 40}
         font = {"family": "-apple-system, Segoe UI, Helvetica, Arial, sans-serif", "size": 12, "color": MUTED}
         usual = {"font": font, "hoverlabel": hover, "showlegend": False, "dragmode": False, "height": 300}
+        usual |= {"height": 420} if self.is_crowded else {}
         return {"data": data, "layout": usual | layout}
 
     def _plotted(self) -> tuple[list[Json], Json]:

@@ -26,6 +26,7 @@ def table_html(table: Table) -> str:
     styles = ["number" * (i > 0 and all(_NUMERIC.fullmatch(str(row[i])) for row in table.rows)) for i in columns]
     head = "".join(map(tag, ["th"] * len(styles), table.columns, styles))
     body = "".join(f"<tr>{''.join(map(tag, ['td'] * len(styles), row, styles))}</tr>" for row in table.rows)
+    body = re.sub(r"(<td class=number>[^<(]+) \(([^<)]+ to [^<)]+)\)", r"\1<small>\2</small>", body)
     return f"<div class=scroll><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
 
 
@@ -46,16 +47,21 @@ def story_html(blocks: Iterable[Block]) -> Iterator[str]:
 
 
 def charts_html(charts: Iterable[Chart], look: Look) -> str:
-    figures = [figure for chart in charts if (figure := Figure(chart, look)).series]
-    return f"<div class=charts>{''.join(map(_figure_html, figures))}</div>" if figures else ""
+    """Two abreast, but for those that are crowded or would be left alone in their row."""
+    figures, drawn = [figure for chart in charts if (figure := Figure(chart, look)).series], []
+    for is_crowded, group in groupby(figures, lambda figure: figure.is_crowded):
+        run = list(group)
+        drawn += [_figure_html(x, is_crowded or (i == 0 and len(run) % 2 == 1)) for i, x in enumerate(run)]
+    return f"<div class=charts>{''.join(drawn)}</div>" if drawn else ""
 
 
-def _figure_html(figure: Figure) -> str:
+def _figure_html(figure: Figure, is_wide: bool) -> str:
     keys = (f'<li><i class={s.mark} style="color:{s.colour}"></i>{escape(s.name)}</li>' for s in figure.legend())
     drawing = figure.plotly()
-    data = json.dumps(drawing, separators=(",", ":")).replace("<", "\\u003c")
+    data = json.dumps(drawing, separators=(",", ":"), default=float).replace("<", "\\u003c")
     return (
-        f"<figure><header>{tag('h4', figure.chart.title)}<button>PNG</button><button>SVG</button></header>"
+        f"<figure{' class=wide' * is_wide}>"
+        f"<header>{tag('h4', figure.chart.title)}<button>PNG</button><button>SVG</button></header>"
         f"<ul class=legend>{''.join(keys)}</ul><div class=plot style=height:{drawing['layout']['height']}px></div>"
         f"{tag('figcaption', ' '.join(figure.captions))}<script type=application/json>{data}</script></figure>"
     )
@@ -64,9 +70,7 @@ def _figure_html(figure: Figure) -> str:
 def page(title: str, body: str, style: str = "report") -> bytes:
     here, plotly = Path(__file__).parent, find_spec("plotly")
     assert plotly and plotly.origin
-    scripts = [Path(plotly.origin).parent / "package_data" / "plotly.min.js"] * ("<figure>" in body) + [
-        here / "page.js"
-    ]
+    scripts = [Path(plotly.origin).parent / "package_data" / "plotly.min.js"] * ("<figure" in body) + [here / "page.js"]
     start = (
         f'<!doctype html>\n<html lang=en><head><meta charset=utf-8><meta name=viewport content="width=device-width">'
         f'<meta http-equiv=Content-Security-Policy content="{POLICY}">{tag("title", title)}'
