@@ -159,8 +159,12 @@ class Figure:
                 | {"marker": {"color": series.colour, "size": 8 if is_scatter else 4.5}}
                 | {"line": line | ({"dash": "5px,4px", "width": 1.6} if series.mark == "dash" else {})}
             )
-        layout = {"xaxis": self._x_axis(), "yaxis": self._value_axis(), "margin": {"l": 8, "r": 18, "t": 10, "b": 28}}
-        layout |= {"hovermode": "closest" if is_scatter else "x unified"}  # type: ignore[dict-item]
+        layout: Json = {
+            "xaxis": self._x_axis(),
+            "yaxis": self._value_axis(),
+            "margin": {"l": 8, "r": 18, "t": 10, "b": 28},
+        }
+        layout |= {"hovermode": "closest" if is_scatter else "x unified"}
         if is_scatter and self.chart.unit == "share":
             layout["xaxis"] |= {"tickformat": "~%", "hoverformat": ".1%"}
             diagonal = {"x": [0, 1], "y": [0, 1], "mode": "lines", "line": {"color": MUTED, "width": 1, "dash": "dot"}}
@@ -168,7 +172,7 @@ class Figure:
         return (bands if len(bands) <= MOST_BANDS else []) + lines, layout
 
     def _x_axis(self) -> Json:
-        axis = {
+        axis: Json = {
             "showgrid": False,
             "zeroline": False,
             "linecolor": "#b9c1c9",

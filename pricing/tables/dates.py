@@ -102,10 +102,10 @@ def parse_date(found: dict[str, int], orders: list[str]) -> int:
 
 
 @cache
-def _offsets(time_zone: str) -> dict[str | None, int]:
+def _offsets(time_zone: str) -> dict[str, int]:
     """By abbreviation. The stated zone's own come first, as CST and IST each mean several."""
     seasons = [datetime(2024, month, 1, tzinfo=ZoneInfo(time_zone)) for month in (1, 7)]
-    return {**_ZONES, **{t.tzname(): int(offset.total_seconds()) for t in seasons if (offset := t.utcoffset())}}
+    return {**_ZONES, **{str(t.tzname()): int(offset.total_seconds()) for t in seasons if (offset := t.utcoffset())}}
 
 
 def parse_clock(cell: str, time_zone: str) -> tuple[int, bool]:
