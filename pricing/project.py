@@ -14,6 +14,7 @@ from pricing.errors import Fault, InputError, Location, unknown
 from pricing.estimation.config import FitConfig
 from pricing.export.config import ExportConfig
 from pricing.inputs.document import Document, to_yaml
+from pricing.inputs.reference import reference
 from pricing.inputs.schema import NULLS, find, mapping_at, validate
 from pricing.market import limits
 from pricing.market.general import GeneralModel
@@ -152,6 +153,11 @@ def json_schema(kind: str) -> dict[str, Any]:
     """Of a "config" or a "model"."""
     schema: Any = RunConfig if kind == "config" else LifecycleModel | GeneralModel
     return TypeAdapter(schema).json_schema()
+
+
+def manual_of_keys() -> str:
+    kinds = {"A config": RunConfig, "A lifecycle model": LifecycleModel, "A general model": GeneralModel}
+    return reference({title: TypeAdapter(kind).json_schema() for title, kind in kinds.items()})
 
 
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Project:

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import pricing
-from pricing.project import SECTIONS
+from pricing.project import SECTIONS, manual_of_keys
 from pricing.starter import init
 from tests.conftest import ROOT
 
@@ -61,6 +61,12 @@ def test_the_streaming_model_matches_its_sources():
     market = pricing.load(ROOT / "configs/streaming.yaml").market
     never = market.graph.states[0]
     assert 1 - never.households * (1 - never.staying) / whole.signups == pytest.approx(0.4, abs=0.05)
+
+
+def test_the_reference_is_current_and_explains_every_key():
+    page = (ROOT / "docs/reference.md").read_text()
+    assert page == manual_of_keys(), "run `pricing schema reference > docs/reference.md`"
+    assert [line for line in page.splitlines() if line.endswith("|  |") and "[section]" not in line] == []
 
 
 def test_the_readme_shows_the_real_answer():

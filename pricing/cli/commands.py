@@ -1,6 +1,5 @@
 """The `pricing` command. Each subcommand imports what it needs, so that `--help` stays quick."""
 
-import os
 import sys
 import warnings
 from enum import StrEnum
@@ -27,6 +26,7 @@ app.add_typer(service.app, name="service")
 class Kind(StrEnum):
     CONFIG = "config"
     MODEL = "model"
+    REFERENCE = "reference"
 
 
 @app.command()
@@ -86,17 +86,14 @@ def init(
 
 @app.command()
 def schema(kind: Annotated[Kind, typer.Argument()] = Kind.CONFIG) -> None:
-    """Print the JSON Schema of a config or a model, for editors."""
-    from pricing.project import json_schema
+    """Print the JSON Schema of a config or a model, for editors; or both as a page to read."""
+    from pricing.project import json_schema, manual_of_keys
 
-    typer.echo(to_json(json_schema(kind)), nl=False)
+    typer.echo(manual_of_keys() if kind == Kind.REFERENCE else to_json(json_schema(kind)), nl=False)
 
 
 def main() -> None:
     """Exits with 2 on bad input, and with 3 where a computation did not converge."""
-    from platformdirs import user_cache_dir
-
-    os.environ.setdefault("PRICING_CACHE_DIR", user_cache_dir("subscription-pricing"))
     warnings.simplefilter("always", ModelWarning)
     warnings.showwarning = lambda message, *_: messages.print(f"Warning: {message}", style="yellow")
     try:

@@ -175,10 +175,10 @@ def _spread_schema(form: tuple[str, ...]) -> dict[str, Any]:
     return {"type": "object", "properties": keys, "required": list(form), "additionalProperties": False}
 
 
-_ESTIMATE = {"anyOf": [NUMBER_SCHEMA, {"const": UNKNOWN}, *map(_spread_schema, _FORMS)]}
+_ESTIMATE = {"title": "number or range", "anyOf": [NUMBER_SCHEMA, {"const": UNKNOWN}, *map(_spread_schema, _FORMS)]}
 _POINTS = {"type": "object", "patternProperties": {"^[0-9]+$": _ESTIMATE}, "additionalProperties": False}
 ESTIMATE_SCHEMA = WithJsonSchema(_ESTIMATE)
-_CURVE_SCHEMA = WithJsonSchema({"anyOf": [_ESTIMATE, {"type": "array", "items": _ESTIMATE}, _POINTS]})
+_CURVE_SCHEMA = WithJsonSchema({"title": "curve", "anyOf": [_ESTIMATE, {"type": "array", "items": _ESTIMATE}, _POINTS]})
 
 Chance = Annotated[Value, PlainValidator(partial(parse_estimate, numbers.CHANCE)), ESTIMATE_SCHEMA]
 Count = Annotated[Value, PlainValidator(partial(parse_estimate, numbers.COUNT)), ESTIMATE_SCHEMA]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
-NUMBER_SCHEMA = {"anyOf": [{"type": "number"}, {"type": "string", "pattern": r"^-?[0-9._]+ ?%?$"}]}
+NUMBER_SCHEMA = {"title": "number", "anyOf": [{"type": "number"}, {"type": "string", "pattern": r"^-?[0-9._]+ ?%?$"}]}
 MAX_PERIODS = 2400
 
 

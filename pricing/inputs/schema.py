@@ -1,6 +1,9 @@
 """The base of every schema, and pydantic's errors put in users' words."""
 
+import ast
+import inspect
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -20,10 +23,20 @@ _WORDING = {
 }
 
 
+def _describe(schema: dict[str, Any], section: type[BaseModel]) -> None:
+    """Put the docstring below each key into its JSON Schema. pydantic's own way reads the source at every start."""
+    for written in (base for base in reversed(section.__mro__) if issubclass(base, Section)):
+        for key, after in pairwise(ast.parse(inspect.getsource(written)).body[0].body):  # type: ignore[attr-defined]
+            match key, after:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    if field := section.model_fields.get(name):
+                        schema["properties"][field.alias or name]["description"] = " ".join(text.split())
+
+
 class Section(BaseModel):
     """A frozen mapping with no unknown keys, in which `null` means "not given"."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, json_schema_extra=_describe)
     keeps_null: ClassVar[tuple[str, ...]] = ()  # keys whose value is a name, which may be `null`
     opens_empty: ClassVar[tuple[str, ...]] = ()  # sections that a bare key switches on
 

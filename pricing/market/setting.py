@@ -34,7 +34,7 @@ def _price_name(name: str) -> str:
     return name
 
 
-Date = Annotated[dt.date, PlainValidator(parse_date), WithJsonSchema({"type": "string"})]
+Date = Annotated[dt.date, PlainValidator(parse_date), WithJsonSchema({"title": "date", "type": "string"})]
 Currency = Annotated[str, AfterValidator(_currency)]
 PriceName = Annotated[str, AfterValidator(_price_name)]
 
