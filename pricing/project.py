@@ -47,6 +47,7 @@ class RunConfig(discount.Discounting):
     model: Annotated[Any, WithJsonSchema({"type": ["string", "object"]})] = None
     """The market model's file, relative to this one; or the model itself. `fit` makes one in its place."""
     seed: int = Field(0, ge=0)
+    """Of every random draw."""
     fiscal_year_starts: limits.Month = 1
     """The first month of the fiscal year, for quarterly projections."""
     fit: FitConfig | None = None
@@ -258,7 +259,12 @@ def _cross_check(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
 
 def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
     model = market.model
-    yield from market.unknown_responses(config.optimize.prices if config.optimize else ())
+    if config.optimize:
+        ranges, today = config.optimize.prices, market.graph.prices
+        is_cut = {name: len(given.menu) == 1 and given.menu[0] <= today[name] for name, given in ranges.items()}
+        yield from market.unknown_responses(
+            {n: config.optimize.rules.max_increase != 0 and not is_cut[n] for n in ranges}
+        )
     is_finite = config.ltv and config.ltv.horizon and not config.optimize
     if not is_finite and market.real_discount(config.factor(model.periods_a_year)) > discount.MAX_DISCOUNT:
         key = "discount" if config.discount else "discount_rate_per_year"

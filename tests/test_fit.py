@@ -145,6 +145,8 @@ def test_kept_prices_become_legacy_and_show_no_shock():
     paying = rows[rows.end_date.isna()].price.value_counts()
     assert {old.price: old.subscribers for old in fitted.market.model.plans["basic"].legacy} == dict(paying.drop(10.0))
     assert "no rise has reached" in responses(fitted).verdict["shock"]
+    assert [fault.at[-1] for fault in fitted.market.unknown_responses(["basic"])] == ["shock"]
+    assert fitted.market.unknown_responses(["basic"], rising=()) == []
     assert_finds(fitted, elasticity_signups=-1.2)
 
 

@@ -36,14 +36,20 @@ class ChoicesConfig(Section):
 
 class RememberedChurn(Section):
     before: Chance
+    """Before the announcement."""
     during: Chance
+    """In the periods just after it."""
     after: Chance
+    """Once things had settled."""
 
 
 class RememberedSignups(Section):
     before: Count
+    """A period, before the announcement."""
     during: Count = None
+    """In the periods just after it."""
     after: Count
+    """Once things had settled."""
 
 
 class LastRise(Section):
@@ -82,7 +88,9 @@ class FitConfig(HistoryConfig):
     last_rise: LastRise | None = None
     """What you remember of the last rise, for responses that no history shows."""
     renewals: RenewalsConfig | None = None
+    """Offers of renewal at different prices."""
     choices: ChoicesConfig | None = None
+    """Purchases among options at different prices."""
     covariates: CovariatesConfig | None = None
     """What is known of each customer, to give each chances of their own."""
     shrink: ShrinkConfig | None = None

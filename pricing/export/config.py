@@ -17,6 +17,7 @@ class ExportConfig(Section):
     policy: str = "optimum"
     """The schedule to export: optimum, robust, or any policy in the comparison."""
     formats: list[Literal["csv", "json", "xlsx"]] = Field(default=["csv", "json", "xlsx"])
+    """The files to write."""
     periods: SomePeriods | None = None
     """Export only this many periods, and hold the last prices after them."""
     stripe: StripeConfig | None = None

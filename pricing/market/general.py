@@ -33,7 +33,9 @@ class MoveSpec(Section):
     keeps_null = ("from", "to")
 
     source: str = Field(alias="from")
+    """The state that households leave."""
     to: str
+    """The state that they are in a period later."""
     rate: Chance = None
     """Chance per period at today's prices. Each state has one move without a rate, which takes the rest."""
     elasticity: dict[str, Response] = Field(default_factory=dict)

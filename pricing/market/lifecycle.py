@@ -61,7 +61,9 @@ class Elasticity(Section):
     """The percentage change in each rate for a lasting 1% rise in the plan's own price."""
 
     signups: Response = None
+    """Usually below zero."""
     churn: ResponseCurve | None = None
+    """By tenure; usually above zero."""
     rejoin: ResponseCurve | None = None
     """By periods away. Default: the same as for sign-ups."""
     switch: ResponseCurve | None = None
@@ -70,7 +72,9 @@ class Elasticity(Section):
 
 class CrossElasticity(Section):
     signups: Response = None
+    """Of this plan's sign-ups, to that plan's price."""
     churn: ResponseCurve | None = None
+    """Of this plan's churn, by tenure."""
     switch: Response = None
     """Of switching to that plan. Default: the opposite of `elasticity.switch`."""
 
@@ -96,12 +100,14 @@ class Retention(Offer):
 
 class Trial(Section):
     periods: int = Field(1, ge=1, le=60)
+    """How long it lasts."""
     conversion: Chance
     """The share who go on to pay."""
 
 
 class Legacy(Section):
     price: Price
+    """Per bill."""
     subscribers: Count
     """How many of the plan's subscribers pay it."""
     bills: SomePeriods | None = None
@@ -120,6 +126,7 @@ class Plan(Section):
     prices_seen: Annotated[list[Price], Field(min_length=1)] | None = None
     """The prices at which its responses were measured. An optimum outside them gets a note."""
     subscribers: Count = None
+    """Today's, those on legacy prices included."""
     by_tenure: Bands | None = None
     """How those on the plan's price are spread over periods subscribed."""
     signups: Count = None
@@ -167,6 +174,7 @@ class Segment(Section):
     share: Share | None = None
     """Its share of the market, and of every plan's subscribers and sign-ups."""
     market_size: Count = None
+    """In place of a share of the whole."""
     sensitivity: Multiplier = 1.0
     """Multiplies all its elasticities and shocks."""
     plans: dict[str, Plan] = Field(default_factory=dict)
@@ -177,7 +185,9 @@ class Seasons(Section):
     """Multipliers for each period of the year, from January."""
 
     signups: list[Factor] | None = None
+    """On joining and rejoining."""
     churn: list[Factor] | None = None
+    """On leaving."""
 
 
 class Growth(Section):

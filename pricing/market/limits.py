@@ -31,8 +31,11 @@ def _generate_menu(written: Any) -> Any:
 
 class _MenuSpec(Section):
     first: Price = Field(alias="from")
+    """The lowest price."""
     to: Price
+    """No price is higher."""
     step: Price = 1
+    """Between one price and the next."""
 
 
 Menu = Annotated[list[Price], BeforeValidator(_generate_menu, json_schema_input_type=list[Price] | _MenuSpec)]
@@ -40,7 +43,9 @@ Menu = Annotated[list[Price], BeforeValidator(_generate_menu, json_schema_input_
 
 class PriceRange(Section):
     min: Price | None = None
+    """The lowest price allowed."""
     max: Price | None = None
+    """The highest; needed unless there are `choices`."""
     choices: Menu | None = Field(None, min_length=1, max_length=MAX_CHOICES)
     """A list, or {from: 9.99, to: 24.99, step: 1}."""
 

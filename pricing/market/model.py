@@ -1,7 +1,7 @@
 """A market model in either form, checked and ready to compute with."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -159,22 +159,25 @@ class Market:
         rows = np.concatenate([np.full(self.memory, -1), rows_at(np.arange(steps), length, repeat_from)])
         return Timeline(rows, self.calendar(steps), steps - cycle)
 
-    def unknown_responses(self, moving: Iterable[str]) -> list[Fault]:
-        """A fault for each response that is needed before these prices can move."""
+    def unknown_responses(self, moving: Iterable[str], rising: Container[str] | None = None) -> list[Fault]:
+        """A fault for each response that is needed before these prices can move. By default all may rise."""
         remedy = "assume a number or a range, in the model or under `fit.assume`"
         faults = (
             Fault(at, f"is needed to change the price of {name}; {remedy}")
             for name in dict.fromkeys(moving)
             for at in self.graph.unknown.get(name, ())
+            if "shock" not in at[2:] or ((rising is None or name in rising) and not self.graph.locked_at)
         )
         return list(map(self.document.locate, faults))
 
     def announced(self, schedule: Schedule) -> Schedule:
         """A schedule by the periods in which its prices are announced, which is how kernels take it."""
         notice = self.model.notice
-        if faults := self.unknown_responses(self.prices[change.price] for change in schedule.changes(self.today)):
+        changes = schedule.changes(self.today)
+        rising = {self.prices[change.price] for change in changes if change.after > change.before}
+        if faults := self.unknown_responses((self.prices[change.price] for change in changes), rising):
             raise InputError(faults)
-        if early := [change for change in schedule.changes(self.today) if change.period < notice]:
+        if early := [change for change in changes if change.period < notice]:
             raise InputError(
                 f"{self.prices[early[0].price]} changes in period {early[0].period}, but the model gives "
                 f"{notice} period(s) of notice; move the change to period {notice} or later"

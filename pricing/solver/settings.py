@@ -9,6 +9,7 @@ class SolverSettings(Section):
     tolerance: float = Field(1e-6, ge=1e-10, le=1e-2)
     """It has converged when a further round of backups gains less than this share of the value."""
     max_rounds: int = Field(60, ge=1, le=10_000)
+    """Past this, a solve that still gains has not converged."""
     restarts: int = Field(0, ge=0, le=1000)
     """Searches from random schedules, beyond the usual ones."""
     accept_unconverged: bool = False

@@ -25,6 +25,7 @@ class RobustConfig(Section):
 
 class PopulationConfig(Section):
     runs: int = Field(200, ge=2, le=100_000)
+    """Simulated futures."""
     households: int | None = Field(None, ge=1, le=10**12)
     """Simulate a market of this size. Default: the model's."""
 
@@ -33,6 +34,7 @@ class UncertaintyConfig(Section):
     opens_empty = ("robust", "population")
 
     draws: int = Field(1000, ge=2, le=100_000)
+    """Versions of the model in which every policy is valued."""
     scale: dict[str, Multiplier] = Field(default_factory=dict)
     """Uncertain multipliers that move many numbers together, by pattern: {"*.elasticity.*": {low: 0.5, high: 1.5}}."""
     robust: RobustConfig | None = None
