@@ -62,7 +62,12 @@ def moved(households: Array, turns: Array, keys: Array, by_chance: Array) -> Arr
 
     def take(n: Array, move: tuple[Array, Array]) -> tuple[Array, Array]:
         chance, key = move
-        return n - jnp.where(by_chance[None], _binomial(n, chance, _random_bits(key, len(n))), n * chance), n
+
+        def left() -> Array:
+            return n - jnp.where(by_chance[None], _binomial(n, chance, _random_bits(key, len(n))), n * chance)
+
+        # The branch also keeps XLA from repeating the draw inside everything that uses it.
+        return lax.cond(by_chance.any(), left, lambda: n - n * chance), n
 
     rest, before = lax.scan(take, households, (turns, keys))
     return jnp.concatenate([rest[None], before - jnp.concatenate([before, rest[None]])[1:]])

@@ -101,6 +101,7 @@ class Past:
         chain, generator = self.chain, np.random.default_rng([self.basis.seed, STREAM, origin])
         learnt = chain.learn(max(self.first, origin - REMEMBERED[chain.year]), origin)
         factors, bills = self._factors(learnt.series, periods, draws, generator), chain.bills(origin, periods)
+        drift = chain.bill_drift(origin, periods, draws, generator)
         keys = [chain.keys(origin + t) for t in range(periods + 1)]
         views = [np.array(list(self._views(t).values()), float) for t in range(periods + 1)]
         on_sale, of_kind = chain.on_sale[origin - 1, :, None, None], np.eye(RATES, RATES + 1)[:, chain.flow.ravel()]
@@ -120,9 +121,10 @@ class Past:
                 p = rates[keys[t]] * on_sale + ~chain.is_move[..., None]
                 p = scaled(p, chain.flow, factors[min(t, periods - 1)][:, which] * usual / drawn)
                 excess, could = chain.made[origin + t, ..., None] - n * p, chain.is_move & (n.T > 0)
-                spread = np.sqrt((n * p * (1 - p))[could]) * is_drawn
+                spread = np.sqrt((n * p * np.abs(1 - p))[could]) * is_drawn
                 excess[could] += spread * generator.standard_normal(spread.shape)
-                return Period(n, amounts, np.stack([chain.pays, bills[t]])[..., None], views[t], excess, p)
+                otherwise = np.stack(np.broadcast_arrays(chain.pays[:, None], np.outer(bills[t], drift[t, which])))
+                return Period(n, amounts, otherwise, views[t], excess, p)
 
             return chain.routes.contrast(map(period, range(periods + 1)), np.zeros((len(chain.age), len(which))))
 

@@ -129,11 +129,13 @@ class CounterfactualResult(Result):
         if verdict := self._verdict():
             found = verdict["found"]
             text = (
-                f"On {verdict['dates']} earlier dates with no change, it found an effect on revenue at "
-                f"{found['revenue']} and on subscribers at {found['subscribers']}, {verdict['periods']} "
-                f"{calendar.period}s on; one in ten is expected."
+                f"Looking {verdict['periods']} {calendar.period}(s) on from {verdict['dates']} earlier date(s) with no "
+                f"change, it found an effect on revenue at {found['revenue']} and on subscribers at "
+                f"{found['subscribers']}; one in ten is expected."
             )
-            if verdict["passed"]:
+            if verdict["passed"] and (verdict["dates"] < 3 or 2 * verdict["periods"] < past.periods):
+                yield Note(f"The history before the change has room for only a weak placebo test. {text}")
+            elif verdict["passed"]:
                 yield f"The method passes its placebo test. {text}"
             else:
                 advice = "Do not rely on these intervals: something else moves the rates. Add it to `rates.covariates`."

@@ -19,6 +19,7 @@ HALF_LIFE = 0.75  # years, of a period's say in how rates differ by plan and age
 BEFORE_A_CHANGE = 0.25  # likewise, for each change of list prices since
 ROUNDS = 12
 RECENT = 3  # periods that show how bills go
+STEP = 0.01  # the least change in a mean bill that counts
 SETTLED_EVENTS = 10  # what a rate gains in certainty from the ages next to it
 
 
@@ -107,29 +108,50 @@ class Transitions:
     def bills(self, origin: int, periods: int) -> np.ndarray:
         """[periods + 1, states]: mean bills from `origin` on, had list prices stayed.
 
-        Each cohort keeps its own, except where bills have always stepped at some age, as when an offer ends.
+        Each cohort keeps its own, except where bills have lately stepped at some age, as when an offer ends or an
+        earlier rise reaches a renewal. There it takes the bill of the last cohort to pass.
         """
-        history, since = self.history, np.flatnonzero(self.price_steps[: origin + 1].any(axis=1)).max(initial=0)
-        n, paid = (x[:, self.pays].reshape(len(x), len(history.plans), -1) for x in (self.households, self.revenue))
-        mean = paid / np.where(paid > 0, n, np.nan)
+        plans, since = (
+            len(self.history.plans),
+            np.flatnonzero(self.price_steps[: origin + 1].any(axis=1)).max(initial=0),
+        )
+        n, paid = (x[:, self.pays].reshape(len(x), plans, -1) for x in (self.households, self.revenue))
+        mean = _mean(paid, n)
         recent = mean[origin - RECENT : origin + 1]
         ratios = np.nan_to_num(recent[1:, :, 1:] / recent[:-1, :, :-1], nan=1)
-        steps = np.clip(1, ratios.min(axis=0), ratios.max(axis=0))
-        asked = (history.list_prices[origin, 0] / history.terms)[:, None]
-        ceiling = np.where(history.has_list_price[:, None], asked, np.nan)
-        joined, first_bills = (x[max(origin - RECENT, since) : origin + 1, :, :1].sum(axis=0) for x in (n, paid))
-        newcomers = first_bills / np.where(joined > 0, joined, np.nan)
+        is_step = (ratios > 1 + STEP).all(axis=0) | (ratios < 1 - STEP).all(axis=0)
+        usual = _mean(*(x[origin].sum(axis=1, keepdims=True) for x in (paid, n)))
+        newcomers = _mean(*(x[max(origin - RECENT, since) : origin + 1, :, :1].sum(axis=0) for x in (paid, n)))
 
         found, bills = np.zeros((periods + 1, len(self.age))), mean[origin]
         for t in range(periods + 1):
             # A plan that came later has no earlier price, so none of its revenue counts as a change of price.
-            found[t, self.pays] = np.nan_to_num(_filled(_filled(bills, asked), mean[origin + t])).ravel()
-            bills = np.hstack([newcomers, np.fmin(bills[:, :-1] * steps, np.maximum(bills[:, :-1], ceiling))])
+            otherwise = np.where(np.isnan(usual), np.nan_to_num(mean[origin + t]), usual)
+            found[t, self.pays] = np.where(np.isnan(bills), otherwise, bills).ravel()
+            bills = np.hstack([newcomers, np.where(is_step, mean[origin, :, 1:], bills[:, :-1])])
         return found
 
+    def bill_drift(self, origin: int, periods: int, draws: int, generator: np.random.Generator) -> np.ndarray:
+        """[periods + 1, draws + 1] multipliers on `bills`, by how far out it has lately been one period ahead.
 
-def _filled(values: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(values), otherwise, values)
+        They are all 1 where everyone pays a list price. Elsewhere seats, coupons and the like move the mean bill.
+        """
+        errors = [
+            np.log(self.revenue[t + 1].sum() / expected)
+            for t in range(max(origin - max(self.year, 24), RECENT), origin)
+            if not self.price_steps[t : t + 2].any() and self.revenue[t + 1].any()
+            if (expected := self.bills(t, 1)[1] @ self.households[t + 1]) > 0
+        ] or [0.0]
+        drift = np.median(errors)
+        spread = 1.48 * np.median(np.abs(errors - drift))  # a standard deviation that ignores one-off changes
+        doubt = spread / np.sqrt(len(errors))
+        steps = generator.normal(generator.normal(0, doubt, draws), spread, (periods, draws))
+        steps = np.pad(steps, ((0, 0), (0, 1))) + drift**3 / (drift**2 + doubt**2 + 1e-300)  # shrunk by its doubt
+        return np.exp(np.cumsum(np.pad(steps, ((1, 0), (0, 0))), axis=0))
+
+
+def _mean(paid: np.ndarray, households: np.ndarray) -> np.ndarray:
+    return paid / np.where(paid > 0, households, np.nan)
 
 
 def _along_ages(events: np.ndarray, exposure: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """ARIMA and VAR, from statsmodels."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,45 +11,50 @@ from pricing.studies.forecast.series import Points, Series
 
 try:
     from statsmodels.tsa.api import ARIMA, VAR
-    from statsmodels.tsa.stattools import kpss
 except ImportError:
     raise InputError(
         "ARIMA and VAR need `pip install subscription-pricing[arima]`; "
         "or use `method: regression`, and `arima: false` in a backtest"
     ) from None
 
-ORDERS = ((0, 0), (1, 0), (0, 1), (1, 1))
+ARMA = ((0, 0, 0), (1, 0, 0), (0, 0, 1), (1, 0, 1))
+OF_TOTALS = {(0, 1, 0): "nt", (0, 1, 1): "t", (1, 1, 0): "nt", (1, 1, 1): "n", (0, 2, 1): "n"}  # without and with drift
 HARMONICS = 3
 SPARE_PERIODS = 6  # beyond one for each coefficient
 
 
-def best_arima(values: np.ndarray, outside: np.ndarray | None, differences: int, trend: str = "n") -> Any:
-    """The fitted order with the least AICc."""
+def _best(models: Iterable[Any]) -> Any:
+    """The fit with the least AICc."""
     with warnings.catch_warnings(action="ignore"):  # orders that fit badly say so, and are not chosen
-        models = (ARIMA(values, outside, (p, differences, q), trend=trend) for p, q in ORDERS)
-        return min(
-            (model.fit(cov_type="none") for model in models), key=lambda fit: np.nan_to_num(fit.aicc, nan=np.inf)
-        )
+        fits = [model.fit(cov_type="none") for model in models]
+        return min(fits, key=lambda fit: np.nan_to_num(fit.aicc, nan=np.inf))
 
 
-def total_ahead(values: np.ndarray, periods: int) -> np.ndarray:
-    """One series carried on by itself, differenced until a KPSS test finds it level."""
-    differences = 0
-    with warnings.catch_warnings(action="ignore"):
-        while differences < 2 and (steps := np.diff(values, differences)).std() > 0:
-            if kpss(steps, nlags=int(3 * len(steps) ** 0.5 / 13))[1] >= 0.05:
-                break
-            differences += 1
-    if not (unit := np.diff(values, differences).std()):
-        return np.polyval(np.polyfit([-1, 0], values[-2:], 1), np.arange(1, periods + 1))
-    return unit * best_arima(values / unit, None, differences, "ctn"[differences]).forecast(periods)
+def _waves(years: np.ndarray, seasons: int) -> np.ndarray:
+    angles = 2 * np.pi * np.outer(years, np.arange(1, min((seasons - 1) // 2, HARMONICS) + 1))
+    return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+def total_ahead(values: np.ndarray, periods: int, year: int = 1) -> np.ndarray:
+    """One series carried on by itself; with a season, if it has two years and that fits better."""
+    if not (unit := np.diff(values).std()):
+        return values[-1] + (values[-1] - values[-2]) * np.arange(1, periods + 1)
+    past, waves = len(values), _waves(np.arange(len(values) + periods) / year, year)
+    outsides = [None, waves] if waves.size and past >= 2 * year else [None]
+    # Every order is scored on the same periods, however many its differences use up.
+    fit = _best(
+        ARIMA((values / unit)[2 - order[1] :], x if x is None else x[2 - order[1] : past], order, trend=trend)
+        for order, trends in OF_TOTALS.items()
+        for trend in trends
+        for x in outsides
+    )
+    return unit * fit.forecast(periods, exog=waves[past:] if fit.model.k_exog > 1 else None)
 
 
 def _design(points: Points, past: int, seasons: int) -> np.ndarray:
     """The level, trend, season and outside causes, as columns that are orthonormal over the past."""
-    angles = 2 * np.pi * np.outer(points.years, np.arange(1, min(seasons // 2, HARMONICS) + 1))
-    waves = np.hstack([np.sin(angles), np.cos(angles)]) * points.is_period[:, None]
-    columns = np.column_stack([np.ones(len(angles)), points.trend, waves, points.outside])
+    waves = _waves(points.years, seasons) * points.is_period[:, None]
+    columns = np.column_stack([np.ones(len(waves)), points.trend, waves, points.outside])
     _, sizes, directions = np.linalg.svd(columns[:past], full_matrices=False)
     return columns @ (directions.T / np.maximum(sizes, 1e-9))[:, sizes > 1e-6]
 
@@ -71,7 +77,7 @@ def autoregression(
         fit = VAR(residuals / unit + generator.normal(0, 1e-6, values.shape)).fit(1, trend="n")
         mean, response = fit.forecast(residuals[-1:] / unit, periods), fit.orth_ma_rep(periods + past)
     else:
-        fits = [best_arima(column, None, 0) for column in (residuals / unit).T]
+        fits = [_best(ARIMA(column, order=order, trend="n") for order in ARMA) for column in (residuals / unit).T]
         mean = np.column_stack([fit.forecast(periods) for fit in fits])
         lags = np.column_stack([fit.impulse_responses(periods + past) * fit.params[-1] ** 0.5 for fit in fits])
         response = lags[..., None] * np.eye(rates)

@@ -90,7 +90,7 @@ class Backtest:
                     "naive": np.full(self.periods, actual[origin])
                 }
                 if config.arima:
-                    columns["arima"] = total_ahead(actual[history.first_complete : origin + 1], self.periods)
+                    columns["arima"] = total_ahead(actual[history.first_complete : origin + 1], self.periods, year)
                 for step, t in enumerate(range(origin + 1, origin + 1 + self.periods)):
                     when = {"origin": str(history.dates[origin]), "date": str(history.dates[t]), "ahead": step + 1}
                     rows.append(

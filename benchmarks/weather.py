@@ -1,5 +1,7 @@
 """Billing histories from a known market, whose rates outside causes may move."""
 
+from pathlib import Path
+
 import numpy as np
 
 import pricing
@@ -55,8 +57,9 @@ def totals(made, rise=0.0, at=0):
     return by_plan.sum(axis=1), by_plan @ TODAY + by_plan[:, 0] * TODAY[0] * rise * (np.arange(len(by_plan)) >= at)
 
 
-def history_of(made):
-    return read_history(HistoryConfig(subscriptions=TableSource(frame=made.rows), as_of=made.as_of), None).history
+def history_of(made, **options):
+    config = HistoryConfig(subscriptions=TableSource(frame=made.rows), as_of=made.as_of, **options)
+    return read_history(config, Path()).history
 
 
 def weather(kind, seed, periods):
