@@ -157,7 +157,11 @@ def json_schema(kind: str) -> dict[str, Any]:
 
 
 def manual_of_keys() -> str:
-    kinds = {"A config": RunConfig, "A lifecycle model": LifecycleModel, "A general model": GeneralModel}
+    kinds: dict[str, Any] = {
+        "A config": RunConfig,
+        "A lifecycle model": LifecycleModel,
+        "A general model": GeneralModel,
+    }
     return reference({title: TypeAdapter(kind).json_schema() for title, kind in kinds.items()})
 
 
@@ -261,9 +265,9 @@ def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
     model = market.model
     if config.optimize:
         ranges, today = config.optimize.prices, market.graph.prices
-        is_cut = {name: len(given.menu) == 1 and given.menu[0] <= today[name] for name, given in ranges.items()}
+        cuts = {name for name, given in ranges.items() if len(given.menu) == 1 and given.menu[0] <= today[name]}
         yield from market.unknown_responses(
-            {n: config.optimize.rules.max_increase != 0 and not is_cut[n] for n in ranges}
+            ranges, () if config.optimize.rules.max_increase == 0 else ranges.keys() - cuts
         )
     is_finite = config.ltv and config.ltv.horizon and not config.optimize
     if not is_finite and market.real_discount(config.factor(model.periods_a_year)) > discount.MAX_DISCOUNT:

@@ -48,7 +48,7 @@ class Backtest(Result):
         self.error, self.naive_error = (
             float(abs(x - actual).sum() / max(actual.sum(), 1)) for x in (predicted, counts[cut])
         )
-        self._before = list(zip(labels[: cut + 1], counts.tolist(), strict=False))
+        self._before = list(zip(labels[: cut + 1], counts.tolist(), strict=False))[history.first_complete :]
 
     def summary(self) -> dict[str, Any]:
         return {"periods": len(self.table.rows), "error": self.error, "error_of_no_change": self.naive_error}

@@ -27,7 +27,7 @@ def off_list_bill(history: History, plan: int) -> float:
 def prices_faced(history: History, cells: Cells) -> dict[str, np.ndarray]:
     """For subscribers' cells: their price as a share above today's, and its rise now, next period and last."""
     found = np.zeros((len(FEATURES), len(cells.plan)))
-    for plan in np.flatnonzero(history.has_list_price):
+    for plan in np.flatnonzero(history.has_list_price).tolist():
         today, listed = history.prices_today[plan], (cells.plan == plan) & ~np.isnan(cells.bill)
         found[0, cells.plan == plan] = off_list_bill(history, plan) / today - 1
         if listed.any():

@@ -37,7 +37,7 @@ def _read(
     options, chosen = np.unique(made["choice"].astype(str), return_inverse=True)
     if not 2 <= len(options) <= MAX_OPTIONS:
         raise InputError([Fault(at, f"has {len(options):,} different choices; 2 to {MAX_OPTIONS} can be compared")])
-    header, columns = reader.headers(config.table, [*_FIELDS, *config.columns.values()], at), {}
+    header, columns = reader.headers(config.table, [*_FIELDS, *config.columns.values()], at), dict[str, str]()
     for option in options:
         for stem in (config.price, *config.features):
             if not (found := columns_named(f"{stem}.{option}", header) or columns_named(f"{option}.{stem}", header)):

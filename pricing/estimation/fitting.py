@@ -70,7 +70,10 @@ class Fitted:
     def flows(self) -> tuple[np.ndarray, np.ndarray]:
         """[periods - 1, FLOWS] as seen, and as today's rates would have given at each period's prices and season."""
         moves, found = self.moves, np.zeros((2, len(self.history.joins), len(FLOWS)))
-        fits = [("signups", moves.joining, moves.joining.rows["group"]), ("churn", moves.leaving, 2)]
+        fits: list[tuple[str, Regression, Any]] = [
+            ("signups", moves.joining, moves.joining.rows["group"]),
+            ("churn", moves.leaving, 2),
+        ]
         for name, fit, flow in fits + ([("", moves.switching, 3)] if moves.can_switch.any() else []):
             roles = ["level", "curve", "elasticity", "shock", "past"] + ["season"] * (
                 name in self.data.get("seasons", ())

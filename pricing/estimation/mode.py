@@ -35,7 +35,7 @@ def _climb(
     search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=40, increase_factor=10.0)
     solver = optax.lbfgs(scale_init_precond=False, linesearch=search)
 
-    def improve(now: tuple[Array, Any, Array, int]) -> tuple[Array, Any, Array, int]:
+    def improve(now: tuple[Any, ...]) -> tuple[Any, ...]:
         step, state, _, count = now
         height, slope = jax.value_and_grad(loss)(step)
         update, state = solver.update(slope, state, step, value=height, grad=slope, value_fn=loss)

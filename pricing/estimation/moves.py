@@ -82,7 +82,7 @@ class Moves:
         rows = self._described(rows | {"group": self.term_group[rows["plan"]]}, rows["plan"])
         rows |= self._rivals(rows, rows["plan"], rows["own"])
         ages, few = self.ages(rows), self.ages(rows, FEW_AGES, 1)
-        by_tenure = {"along": "age", "knots": few, "root": bending(few)}
+        by_tenure = "age", few, bending(few)
         terms = [
             Term("level", 1.5, by="plan"),
             *self._curve(ages, "group", "plan"),
@@ -92,10 +92,10 @@ class Moves:
             Term("past", 0.2, 0.1, "group", "opening", "log_age", *self._early(rows)),
             Term("elasticity", OPEN_MINDED, times="own"),
             Term("elasticity", 0.3, 1, "plan", "own"),
-            Term("elasticity", 0.15, 0.3, "group", "own", **by_tenure),
+            Term("elasticity", 0.15, 0.3, "group", "own", *by_tenure),
             Term("shock", 2 * OPEN_MINDED, times="rise"),
             Term("shock", 1.0, 1, "plan", "rise"),
-            Term("shock", 0.5, 0.3, "group", "rise", **by_tenure),
+            Term("shock", 0.5, 0.3, "group", "rise", *by_tenure),
             *(Term("shock", 1.0, 0.01, times=spill) for spill in ("rise_to_come", "rise_past")),
             *self._cross("plan", 0.1),
             *self._time(),
@@ -212,14 +212,14 @@ class Moves:
         if not self.is_dated or periods < 2:
             return []
         years = np.linspace((1 - periods) / self.year, 0, min(periods, 1 + max(periods * 4 // self.year, 1), 25))
-        drift = {"along": "years", "knots": years, "root": wandering(years)}
+        drift = "", "years", years, wandering(years)
         terms = [
             Term("trend", 0.05, SCEPTICAL, "group", "years"),
-            Term("trend", 0.05, SCEPTICAL, "group", **drift),
+            Term("trend", 0.05, SCEPTICAL, "group", *drift),
             Term("noise", 0.05, SCEPTICAL, "step"),
         ]
         if self.count > 1:
-            terms += [Term("trend", 0.03, SCEPTICAL, "subject", **drift), Term("noise", 0.03, SCEPTICAL, "plan_step")]
+            terms += [Term("trend", 0.03, SCEPTICAL, "subject", *drift), Term("noise", 0.03, SCEPTICAL, "plan_step")]
         if self.year > 1 and periods >= 1.5 * self.year:
             slots = min(self.year, 12)
             terms.append(Term("season", 0.05, SCEPTICAL, "", "gain", "season", np.arange(slots), yearly(slots)))

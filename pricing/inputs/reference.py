@@ -28,7 +28,7 @@ class _Page:
 
     def _table(self, path: str, section: Schema) -> Iterator[str]:
         yield "| Key | Kind | Default | Meaning |\n|---|---|---|---|"
-        self.waiting = inner = []
+        self.waiting = inner = list[tuple[str, Schema]]()
         for key, node in section["properties"].items():
             default = node.get("default")
             shown = (

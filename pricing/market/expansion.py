@@ -64,6 +64,7 @@ def _unknown_responses(parts: list[Audience]) -> dict[str, list[Location]]:
     unknown: dict[str, list[Location]] = defaultdict(list)
     for audience in parts:
         for name, plan in audience.plans.items():
+            given: Unknown | Curve
             for keys, given in find(plan, (Unknown, Curve)):
                 if is_unknown(given):
                     to = str(keys[1]) if keys[0] == "cross_elasticity" else name

@@ -23,10 +23,10 @@ COLUMNS = ["number", "value", "doubt", "has_range", "swing", "gain_per_unit", "v
 MULTIPLIERS = 1.25 ** np.arange(1, 22)
 
 
-def _doubt(estimate: Estimate | float) -> float:
+def _doubt(name: str, estimate: Estimate | float) -> float:
     if isinstance(estimate, Estimate) and estimate.spread:
         return float(estimate.quantiles((np.arange(1000) + 0.5) / 1000).std())
-    return USUAL_DOUBT * abs(estimate)
+    return USUAL_DOUBT * abs(1 - estimate if name == "discount" else estimate)
 
 
 def sensitivities(context: Context, numbers: Numbers) -> Table:
@@ -54,7 +54,7 @@ def sensitivities(context: Context, numbers: Numbers) -> Table:
         for (name, is_group), slope, held in zip(part, of_optimum, of_holding, strict=True):
             number = groups[name] if is_group else stated[name]
             label = GROUPS.get(name, f"scale {name}") if is_group else name
-            doubt, has_range = _doubt(number), bool(getattr(number, "spread", False))
+            doubt, has_range = _doubt(name, number), bool(getattr(number, "spread", False))
             rows.append([label, float(number), doubt, has_range, abs(slope - held) * doubt, slope - held, slope])
     return Table(COLUMNS, sorted(rows, key=lambda row: -row[COLUMNS.index("swing")]))
 
