@@ -93,4 +93,5 @@ class Households(Result):
         if self._multiplied is not None:
             yield f"Of multipliers for {', '.join(KINDS)}, the table has {', '.join(self._multiplied) or 'none'}."
         if self.bins:
+            yield "That figure for each is the best guide to a save, as it allows for how leavers differ from stayers."
             yield from self.bins.story()

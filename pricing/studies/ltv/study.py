@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from pricing.studies.ltv.households import Households
 
-PLANS_SHOWN = 8
+PLANS_SHOWN = 4
 PASSING = (
     "These values hold for a passing intervention, after which a household behaves like any other in its state. "
     "They do not value a lasting change to the product or its price, nor allow for those persuaded leaving sooner."
@@ -149,16 +149,17 @@ class LtvResult(Result):
         files |= {"campaigns.csv": self._campaigns} if self._campaigns.rows else {}
         return files | (self._households.files() if self._households else {})
 
+    def _headline(self) -> list[dict[str, Any]]:
+        is_long = len(self._worth.rows) > len(EVENTS) * (PLANS_SHOWN + 1)
+        return [row for row in self._worth.records() if row["plan"] is None or not is_long]
+
     def story(self) -> Iterator[Block]:
         model, horizon = self._market.model, self._config.horizon
         prices = "under the schedule" if self._config.schedule else "at today's prices"
         yield Heading(f"The most worth paying, {prices}" + (f", over {horizon} {model.period}(s)" if horizon else ""))
-        records = self._worth.records()
-        if not records:
+        if not (shown := self._headline()):
             yield "In this model nobody chooses between being on and off service; ltv.csv has each state's value."
         else:
-            is_long = len(records) > len(EVENTS) * (PLANS_SHOWN + 1)
-            shown = [row for row in records if row["plan"] is None or not is_long]
             yield Table.of(list(map(self._in_words, shown)))
             yield "Classic LTV counts all that the household will pay, even what it would have paid by joining later."
             if any(row["incremental"] < 0 for row in shown):
@@ -192,7 +193,7 @@ class LtvResult(Result):
     def charts(self) -> Iterator[Chart]:
         points = [
             {"event": f"{EVENTS[row['event']]}, {row['plan'] or 'all'}", "measure": measure, "value": row[measure]}
-            for row in self._worth.records()
+            for row in self._headline()
             for measure in ("incremental", "classic")
         ]
         if points:
