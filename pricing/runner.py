@@ -1,5 +1,6 @@
 """Running a config's sections in order, and writing what they find."""
 
+import json
 import os
 import platform
 import warnings
@@ -234,7 +235,8 @@ def _section(
     before = SECTIONS[: SECTIONS.index(name)]
     needed = () if name == "churn" else ("fit", *SEARCHES) if name in STUDIES else before
     others = {section: "null" for section in SECTIONS if section not in (name, *needed)}
-    chosen = {f"{name}.{key}": value for key, value in options.items()}
+    # An override's text is read as YAML, but a keyword's stays as it is.
+    chosen = {f"{name}.{k}": json.dumps(v, ensure_ascii=False) if isinstance(v, str) else v for k, v in options.items()}
     return getattr(run(config, out, overrides={f"{name}.": None, **(overrides or {}), **others, **chosen}), name)
 
 

@@ -207,6 +207,16 @@ def test_nobody_becomes_a_subscriber_who_cannot_leave():
     assert (leave.high > 3 * leave.low).all()
 
 
+def test_thin_evidence_never_draws_rates_past_one():
+    days = ["2026-01-01", "2026-02-01", "2026-03-01", "2026-04-01"]
+    rows = pd.DataFrame(
+        {"customer_id": 1, "plan": ["a", "b", "a"], "start_date": days[:3], "end_date": days[1:], "price": 5}
+    )
+    market = pricing.fit(**section(rows)).market
+    chain = market.varied(lambda _, x: x.spread["draws"] if x.spread else float(x), 0.0, 400)
+    assert np.exp(chain.log_rate).sum(axis=0) == pytest.approx(1)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

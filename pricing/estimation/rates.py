@@ -125,6 +125,7 @@ def total(parts: list[Rates]) -> Rates:
 
 def leaving_room(parts: list[Rates]) -> list[Rates]:
     """Moves out of one state, scaled down in any draw where thin data would have them sum past one."""
-    whole = total(parts)
-    room = MOST_GOING / np.maximum(np.vstack([whole.centre, whole.draws]), MOST_GOING)
-    return [x._replace(centre=x.centre * room[0], draws=x.draws * room[1:]) for x in parts]
+    worst = sum(np.vstack([x.centre, x.draws]).max(axis=1, keepdims=True) for x in parts)
+    if (room := MOST_GOING / np.maximum(worst, MOST_GOING)).min() == 1:
+        return parts
+    return [x._replace(centre=(x.draws * room[1:]).mean(axis=0), draws=x.draws * room[1:]) for x in parts]

@@ -150,7 +150,7 @@ class UncertaintyResult(Result):
                 r["number"],
                 f"{r['value']:,.8g}",
                 f"{r['value'] + step:,.{0 if abs(r['value']) >= 1000 else 4}f}"
-                + ("" if r["has_range"] else " (10% more)"),
+                + ("" if r["has_range"] else " (assumed)"),
                 money(r["gain_per_unit"] * step),
             ]
             for r in self._sensitivities.records()[:SENSITIVITIES_SHOWN]
