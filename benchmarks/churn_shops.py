@@ -58,7 +58,7 @@ SHOPS = {
     "young": Shop(days=150, shapes=(2, 8)),
     "tiny": Shop(customers=80, shapes=(1, 5)),
 }
-EXAMPLE = {"coffee beans": (21, 11.5), "dog food": (35, 32.0), "water filters": (60, 18.0)}  # days a pack, price
+PRODUCTS = {"coffee beans": (21, 11.5), "dog food": (35, 32.0), "water filters": (60, 18.0)}  # days a pack, price
 
 
 def example():
@@ -66,7 +66,7 @@ def example():
     rng = np.random.default_rng(0)
     orders = Shop(customers=400, days=546, cycle=1, spread=0, quits=0.5).orders().drop_duplicates("customer")
     parts = []
-    for seed, (product, (cycle, price)) in enumerate(EXAMPLE.items()):
+    for seed, (product, (cycle, price)) in enumerate(PRODUCTS.items()):
         rows = Shop(customers=400, days=546, arrivals=0, cycle=cycle, spread=0.25, shapes=(8, 20), packs=3).orders(seed)
         rows = rows[(rng.random(400) < 0.45)[rows.customer]]
         joined = rows.customer.map(orders.set_index("customer").date) - START

@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import pricing
-from benchmarks.churn_shops import Shop, example
+from benchmarks.churn_shops import PRODUCTS, Shop, example
 from pricing.errors import InputError
 from pricing.risk import account
 from tests.conftest import ROOT
@@ -63,10 +63,11 @@ def test_a_run_scores_every_customer_and_pair(shop):
     assert "@" not in json.dumps(summary) + repr(result) + str(list(result.charts()))
 
 
-def test_pairs_follow_their_products_own_cycle(shop):
-    once = shop[0].products.query("orders == 1 and last_units == 1 and last_order > '2026-06-10'")
-    due = (once.next_order - once.last_order).dt.days.groupby(once["product"]).median()
-    assert due["coffee beans"] < due["dog food"] < due["water filters"]
+def test_a_first_purchase_is_due_again_in_its_products_own_cycle():
+    new = {"customer": "new", "date": "2026-06-30", "product": list(PRODUCTS), "quantity": 1, "amount": 20}
+    pairs = pricing.churn(orders=pd.concat([pd.read_csv(EXAMPLE), pd.DataFrame(new)]), backtests=0).products
+    due = (pairs.next_order - pairs.last_order).dt.days[pairs.customer == "new"]
+    assert list(due) == pytest.approx([days for days, _ in PRODUCTS.values()], rel=0.2)
 
 
 def test_the_backtest_prefers_risk_and_its_dates(shop):
@@ -171,10 +172,10 @@ def test_the_papers_fields_with_lists_of_products_and_categories(churn):
     result = churn(
         """\
 Account Id,Transaction Date,Customer Code,Transaction Code,Order Source,Products,Total Price,Payment Method,Order Status
-1,2026-01-01,5,10,web,Nappies 3|Wipes,30,card,completed
+1,2026-01-01,5,10,web,Nappies 3;Wipes,30,card,completed
 1,2026-01-21,5,11,web,Nappies 4,10,card,completed
 """,
-        product_separator="|",
+        product_separator=";",
         categories={"nappies": ["Nappies *"]},
         as_of="2026-03-01",
     )

@@ -21,6 +21,11 @@ def iso(day: int) -> str:
     return str(np.datetime64(int(day), "D"))
 
 
+def mean_of(rows: list[Row], key: str, weight: str, **where: str) -> float | None:
+    rows = [row for row in rows if row[key] is not None and where.items() <= row.items()]
+    return float(np.average([row[key] for row in rows], weights=[row[weight] for row in rows])) if rows else None
+
+
 def auc(gone: np.ndarray, score: np.ndarray) -> float | None:
     """The chance that one who ordered nothing scored above one who ordered, ties counting half."""
     stayed = np.sort(score[~gone])
@@ -32,7 +37,7 @@ def cut_offs(sample: Sample, model: Model, wanted: int) -> list[int]:
     """A horizon apart, back from the last order."""
     seen = sample.last_order(model.as_of)
     days = (seen - n * model.horizon_days for n in range(wanted, 0, -1))
-    return [day for day in days if day >= sample.opening(seen) + LEAST_HISTORY]
+    return [day for day in days if day > sample.opening(seen) + LEAST_HISTORY]
 
 
 def _by_recency(sample: Sample, cut: int, horizon: int, silence: np.ndarray) -> np.ndarray | None:

@@ -15,6 +15,7 @@ from pricing.tables.reader import Reader
 
 Frame = nw.LazyFrame[Any]
 UNPAID, PAID, CANCELLED = range(3)
+MONEY = {"amount", "price", "total"}
 _TYPES: dict[str, Any] = {"number": nw.Float64, "boolean": nw.Boolean}
 _NOT_CANCELLED = ("false", "no", "n", "f", "0", "0.0", "-", "null", "na", "n/a", "none", "nat", "nan")
 
@@ -93,7 +94,7 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Line
     defaults = {name: nw.lit(None, _TYPES.get(field.kind, nw.String)) for name, field in FIELDS.items()}
     defaults |= {"written": nw.col("customer"), "state": nw.lit(PAID), "unwanted": nw.lit(False)}
     frame = frame.with_columns(**{name: value for name, value in defaults.items() if name not in held})
-    frame = _priced(_by_product(reader, frame, config), has)
+    frame = _by_product(reader, _priced(frame, has), config)
     return Lines(frame, repeats, has, rows.layout, respelt="written" in held)
 
 
@@ -149,28 +150,26 @@ def _distinct(frame: Frame) -> Frame:
 
 def _by_product(reader: Reader, frame: Frame, config: ChurnConfig) -> Frame:
     if config.product_separator:
-        frame = frame.with_columns(nw.col("product").fill_null("").str.split(config.product_separator))
-        share = 1 / nw.col("product").list.len()
-        frame = frame.with_columns(amount=nw.col("amount") * share, total=nw.col("total") * share).explode("product")
+        frame = frame.with_columns(nw.col("product").str.split(config.product_separator))
+        frame = frame.with_columns(nw.col("amount") / nw.col("product").list.len()).explode("product")
         frame = frame.with_columns(nw.col("product").str.strip_chars())
     if not config.categories:
         return frame
-    products = np.array(["", *distinct(frame.filter(nw.col("product") != ""), "product")], object)
+    products = np.array(distinct(frame, "product"), object)
     named = reader.lazy({"product": products, "category": np.array(list(map(config.category, products)), object)})
-    return frame.join(named, on="product", how="left")
+    return frame.join(named, on="product").drop("product").rename({"category": "product"})
 
 
 def _priced(frame: Frame, has: dict[str, str]) -> Frame:
     quantity, total = nw.col("quantity").fill_null(1.0), nw.col("total")
-    if "total" in has and "order" in has and not {"amount", "price"} & set(has):
+    if "order" in has and MONEY & has.keys() == {"total"}:
         # A total that is the same on all of an order's lines is the order's.
         keys = ("account", "customer", "instant")
         same = _within_order(total.min(), *keys) == _within_order(total.max(), *keys)
         total = nw.when(same).then(total / _within_order(total.count(), *keys)).otherwise(total)
     return frame.select(
         *("customer", "written", "email", "order", "instant", "state", "unwanted", "consent"),
-        account=nw.col("account").fill_null(""),
-        product=nw.col("category" if "category" in frame.collect_schema() else "product").fill_null(""),
+        nw.col("account", "product").fill_null(""),
         day=(nw.col("instant") / 86400).floor().cast(nw.Int32),
         quantity=quantity,
         amount=nw.coalesce("amount", nw.col("price") * quantity, total),

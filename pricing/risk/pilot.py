@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pricing.risk.backtest import Row, iso
-from pricing.risk.config import BANDS, ChurnConfig
+from pricing.risk.backtest import Row, iso, mean_of
+from pricing.risk.config import BANDS, CampaignTest, ChurnConfig
 from pricing.risk.features import NEVER, Sample, on_day, stacked, take
 from pricing.risk.model import LEAST_HISTORY, learn, reorder_cycle
-from pricing.risk.paper import durations, is_repeat, printed_score
+from pricing.risk.paper import durations, is_repeat, printed_score, sample_size
 from pricing.risk.scores import band_of
 
 TEST_DAYS = 30
@@ -67,3 +67,12 @@ def conversion(sample: Sample, as_of: int, horizon: int, config: ChurnConfig) ->
                 "buyer_days": (band == i).sum(),
                 "conversion": converted[band == i].mean(),
             }
+
+
+def campaign_test(conversions: list[Row], test: CampaignTest) -> Row | None:
+    """None where there is no baseline to start from."""
+    baseline = test.baseline or mean_of(conversions, "conversion", "buyer_days", score="stopped")
+    if not baseline or baseline == 1:
+        return None
+    method = "two-sided z-test of two proportions, with a fixed sample"
+    return dict(test) | {"baseline": baseline, "method": method, "per_group": sample_size(baseline, test)}

@@ -3,23 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from pricing.results import Block, Chart, Heading, Note, Table
 from pricing.risk.account import Account
-from pricing.risk.backtest import EVERYONE, REPEATED, Row, iso
+from pricing.risk.backtest import EVERYONE, REPEATED, iso, mean_of
 from pricing.risk.config import ChurnConfig
+from pricing.risk.orders import MONEY
 from pricing.tables.frames import Tally
 
 STALE_DAYS = 7
 FEW_REPEAT_ORDERS = 100
 MOST_TOLD = 3  # accounts
 _SCORES = {"risk": "risk", "paper_formula": "the paper's formula", "recency": "days since the last order"}
-
-
-def _mean(rows: list[Row], key: str, weight: str, **where: str) -> float | None:
-    rows = [row for row in rows if row[key] is not None and where.items() <= row.items()]
-    return float(np.average([row[key] for row in rows], weights=[row[weight] for row in rows])) if rows else None
 
 
 def notes(account: Account) -> Iterator[str]:
@@ -33,27 +27,28 @@ def notes(account: Account) -> Iterator[str]:
         yield f"There are only {account.repeat_orders} repeat orders, so scores rest partly on assumptions."
     if not model.cut_offs:
         yield (
-            f"History is too short for a horizon of {account.horizon} days: no past cut-off has a whole horizon "
+            f"History is too short for a horizon of {model.horizon_days} days: no past cut-off has a whole horizon "
             "after it. Risk comes from the purchase process alone, untested; a shorter horizon_days can be tested."
         )
-    if account.pairs_left_out:
-        yield f"{account.pairs_left_out:,} customer-product pairs bought only once are left out; see `pairs`."
+    if left_out := account.counts["pairs left out"]:
+        yield f"{left_out:,} customer-product pairs bought only once are left out; see `pairs`."
 
 
 def summary(account: Account) -> dict[str, Any]:
     return {
         "account": account.name or None,
-        "horizon_days": account.horizon,
+        "horizon_days": account.model.horizon_days,
         "reorder_cycle_days": account.model.cycle_days,
         "customers": account.customers,
         "customers_learnt_from": account.sampled,
         "expected_to_order_nothing": round(account.expected_silent, 1),
         "bands": account.bands,
-        "pairs": account.pairs,
-        "contacts": account.contacts,
-        "contacts_without_consent": account.withheld,
+        "revenue_at_risk": {band: round(amount, 2) for band, amount in account.revenue_at_risk.items()},
+        "pairs": account.counts["pairs"],
+        "contacts": account.counts["contacts"],
+        "contacts_without_consent": account.counts["withheld"],
         "calibrated_at": list(map(iso, account.model.cut_offs)),
-        "campaign_test": account.campaign_test(),
+        "campaign_test": account.campaign_test,
         "notes": list(notes(account)),
     }
 
@@ -61,19 +56,19 @@ def summary(account: Account) -> dict[str, Any]:
 def _scores(account: Account, has: dict[str, str]) -> Iterator[Block]:
     yield (
         f"Of {account.customers:,} customers, about {account.expected_silent:,.0f} will order nothing in the next "
-        f"{account.horizon} days."
+        f"{account.model.horizon_days} days."
         + f" They typically re-order every {account.model.cycle_days} days."
         * bool(account.repeat_orders)
     )
-    shown = 3 if {"amount", "price", "total"} & has.keys() else 2
-    rows = [[band, f"{n['customers']:,}", f"{n['revenue_at_risk']:,.0f}"][:shown] for band, n in account.bands.items()]
+    shown = 3 if MONEY & has.keys() else 2
+    rows = [[band, f"{n:,}", f"{account.revenue_at_risk[band]:,.0f}"][:shown] for band, n in account.bands.items()]
     yield Table(["chance of having stopped", "customers", "revenue at risk"][:shown], rows)
     consent = (
-        f"without {account.withheld:,} who have not consented"
+        f"without {account.counts['withheld']:,} who have not consented"
         if "consent" in has
         else "unchecked for consent, as no column gives it"
     )
-    yield f"churn_contacts.csv lists {account.contacts:,} to remind or win back, {consent}."
+    yield f"churn_contacts.csv lists {account.counts['contacts']:,} to remind or win back, {consent}."
 
 
 def _tests(account: Account) -> Iterator[Block]:
@@ -84,16 +79,16 @@ def _tests(account: Account) -> Iterator[Block]:
         rows = []
         for score, label in _SCORES.items():
             found = (
-                _mean(tested, key, "customers", score=score, among=among)
+                mean_of(tested, key, "customers", score=score, among=among)
                 for among in (EVERYONE, REPEATED)
                 for key in ("auc", "brier")
             )
             rows.append([label, *("-" if x is None else f"{x:.3f}" for x in found)])
         yield Table(["score", "AUC", "Brier", "AUC, 2+ orders", "Brier, 2+ orders"], rows)
     if dates := account.tables["dates"]:
-        ours, fixed = (_mean(dates, "mae_days", "orders", method=method) for method in ("next_order", "fixed delay"))
+        ours, fixed = (mean_of(dates, "mae_days", "orders", method=method) for method in ("next_order", "fixed delay"))
         yield f"Next-order dates missed by {ours:.1f} days on average, and a fixed delay by {fixed:.1f}."
-    if test := account.campaign_test():
+    if test := account.campaign_test:
         yield (
             f"To find a change of {test['lift']:.0%} in a conversion of {test['baseline']:.0%}, a campaign test needs "
             f"{test['per_group']:,} repeat customers in each of two groups ({test['method']})."
@@ -109,7 +104,7 @@ def told(accounts: list[Account], tally: Tally, has: dict[str, str], config: Chu
         yield f"Columns found: {', '.join(guessed)}."
     if len(accounts) > MOST_TOLD:
         rows = [
-            [a.name, f"{a.customers:,}", str(a.horizon), *(f"{n['customers']:,}" for n in a.bands.values())]
+            [a.name, f"{a.customers:,}", str(a.model.horizon_days), *(f"{n:,}" for n in a.bands.values())]
             for a in accounts
         ]
         yield Table(["account", "customers", "horizon, days", *accounts[0].bands], rows)
@@ -126,7 +121,7 @@ def told(accounts: list[Account], tally: Tally, has: dict[str, str], config: Chu
 def charts(accounts: list[Account]) -> Iterator[Chart]:
     for account in accounts[:MOST_TOLD]:
         of = f" ({account.name})" * bool(account.name)
-        counts = Table(["band", "customers"], [[band, n["customers"]] for band, n in account.bands.items()])
+        counts = Table(["band", "customers"], [[band, n] for band, n in account.bands.items()])
         yield Chart(f"Customers by their chance of having stopped{of}", "bar", "count", counts, "band", "customers")
         if rows := [row for row in account.tables["calibration"] if row["score"] in _SCORES]:
             points = Table.of(rows, ["score", "predicted", "no_order"])

@@ -13,7 +13,7 @@ import pandas as pd
 from pricing.errors import Fault, InputError
 from pricing.results import Block, Chart, Result, Table, from_text
 from pricing.risk import story
-from pricing.risk.account import Account, Shop
+from pricing.risk.account import Account, Scorer
 from pricing.risk.backtest import iso
 from pricing.risk.config import ChurnConfig
 from pricing.risk.model import compile_ahead
@@ -80,15 +80,14 @@ class ChurnResult(Result):
                 [Fault(("churn", "columns", "account"), f"{message}; if it is not that, set this to `none`")]
             )
         self._config, self._headers, self._layout = config, lines.headers, lines.layout
-        shop = Shop(reader, config, set(lines.headers), _last_day(bought) if as_of is None else as_of)
-        self.as_of, self.accounts = iso(shop.as_of), list[Account]()
+        scorer = Scorer(reader, config, set(lines.headers), _last_day(bought) if as_of is None else as_of)
+        self.as_of, self.accounts = iso(scorer.as_of), list[Account]()
         compile_ahead()
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
             every, own = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought))
-            self.accounts.append(Account(shop, name, own, _about_customers(lines, every, own)))
-        self._files = {name: held.getvalue() for name, held in shop.files.items()}
-        reader.connection.close()
+            self.accounts.append(scorer.account(name, own, _about_customers(lines, every, own)))
+        self._files = {name: held.getvalue() for name, held in scorer.files.items()}
 
     def _table(self, name: str) -> Table:
         rows = [
@@ -143,7 +142,7 @@ class ChurnResult(Result):
         return self._table("definitions").frame()
 
     def summary(self) -> dict[str, Any]:
-        horizons = {account.horizon for account in self.accounts}
+        horizons = {account.model.horizon_days for account in self.accounts}
         return {
             "as_of": self.as_of,
             "horizon_days": horizons.pop() if len(horizons) == 1 else None,
