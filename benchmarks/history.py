@@ -83,8 +83,8 @@ def pandas_stays(path):
             "customer": pd.factorize(rows.customer_id)[0],
             "plan": rows.plan.cat.codes,
             "price": rows.price,
-            "first": firsts.searchsorted(rows.start_date),
-            "stop": firsts.searchsorted(rows.end_date.fillna(pd.Timestamp.max.as_unit("s"))),
+            "first": firsts.searchsorted(rows.start_date).astype("int16"),
+            "stop": firsts.searchsorted(rows.end_date.fillna(pd.Timestamp.max.as_unit("s"))).astype("int16"),
         }
     )
     stays = stays[(stays.price > 0) & (stays["first"] < stays.stop)]
@@ -92,7 +92,7 @@ def pandas_stays(path):
     was = stays.shift(fill_value=-1)
     is_known = was.customer == stays.customer
     continues = is_known & (was.stop == stays["first"])
-    stays["since"] = stays["first"].mask(continues).ffill().astype(int)
+    stays["since"] = stays["first"].mask(continues).ffill().astype("int16")
     stays["is_changed"] = continues & (was.plan == stays.plan) & (was.price != stays.price)
     stays["to"] = stays.plan.where(continues, AWAY).shift(-1, fill_value=AWAY)
     joins = dense((MONTHS, AWAY), stays[~is_known].groupby(["first", "plan"]).size())[1:]
@@ -106,7 +106,7 @@ def pandas_panel(path):
     """The usual way: a row for each customer and month, vectorised throughout."""
     stays, rest = pandas_stays(path)
     panel = stays.drop(columns="customer").loc[stays.index.repeat(stays.stop - stays["first"])]
-    panel["month"] = panel["first"] + panel.groupby(level=0).cumcount()
+    panel["month"] = panel["first"] + panel.groupby(level=0).cumcount().astype("int16")
     panel["age"] = panel.month - panel.since + 1
     panel["is_changed"] &= panel.month == panel["first"]
     panel["to"] = panel.to.where(panel.month + 1 == panel.stop, panel.plan)

@@ -166,6 +166,12 @@ def test_plans_keep_their_names_and_split_by_interval(read):
     assert history.prices_today == pytest.approx([9, 90, 5, 20, 365.25 / 12])
 
 
+def test_spellings_of_one_plan_count_as_one(read):
+    rows = [(n, plan, "2024-01-01", "", 9) for n, plan in enumerate(["PRO PLUS", "Pro Plus", "Pro\xa0Plus", "NA"])]
+    history = read(rows, as_of="2024-02-01").history
+    assert history.plans == ["NA", "Pro Plus"] and history.subscribers()[0].tolist() == [1, 3]
+
+
 ROW = ("1", "a", "2024-01-01", "", 9)
 
 

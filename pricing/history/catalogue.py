@@ -1,9 +1,11 @@
 """The plans, arms and currency of a history, from the spellings in its rows."""
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+import narwhals as nw
 import numpy as np
 from babel.numbers import is_currency
 from narwhals import col
@@ -48,7 +50,11 @@ def only_currency(counts: Counter[str], config: HistoryConfig) -> str | None:
 def catalogued(rows: Frame, config: HistoryConfig, reader: Reader) -> tuple[Frame, Catalogue]:
     """The rows with numbers for their plans and arms."""
     rows = rows.with_columns(col(*SPELLING).fill_null(""))
-    spellings = rows.with_columns(days=col("end") - col("start")).group_by(*SPELLING).agg(col("days", "price").max())
+    spellings = (
+        rows.with_columns(days=col("end") - col("start"))
+        .group_by(*SPELLING)
+        .agg(col("days", "price").max(), rows=nw.len())
+    )
     found = fetch(spellings.head(MAX_SPELLINGS + 1))
     if len(found["plan"]) > MAX_SPELLINGS:
         message = f"has over {MAX_SPELLINGS:,} different plans, intervals and arms; check their `columns`"
@@ -59,7 +65,9 @@ def catalogued(rows: Frame, config: HistoryConfig, reader: Reader) -> tuple[Fram
     if len(arms) > MAX_ARMS + 1:
         message = f"has {len(arms) - 1:,} arms, where {MAX_ARMS} is the limit; merge some"
         raise InputError([Fault(("fit", "columns", "arm"), message)])
-    kinds, notes = _kinds(found["plan"].tolist(), found["interval"].tolist(), config)
+    written, merged = _commonest(found["plan"].tolist(), found["rows"].tolist())
+    kinds, notes = _kinds(written, found["interval"].tolist(), config)
+    notes += [f"Plans whose names differ only in letter case or spacing count as one: {listed(merged)}."] * bool(merged)
     intervals = Counter(group for group, _ in set(kinds))
     names = [f"{group} ({in_words(days)})" if intervals[group] > 1 else group for group, days in kinds]
     plans = sorted(set(names))
@@ -86,6 +94,16 @@ def catalogued(rows: Frame, config: HistoryConfig, reader: Reader) -> tuple[Fram
     top_prices = np.zeros(len(plans))
     np.maximum.at(top_prices, code, found["price"] * scale[code])
     return rows, Catalogue(plans, terms, days, top_prices, arms, has_row_per_bill, notes)
+
+
+def _commonest(names: list[str], rows: list[int]) -> tuple[list[str], list[str]]:
+    """Each name in its commonest spelling, and the names that have several."""
+    spellings: dict[str, Counter[str]] = {}
+    keys = [" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".") for name in names]
+    for key, name, count in zip(keys, names, rows, strict=True):
+        spellings.setdefault(key, Counter())[" ".join(name.split())] += count
+    best = {key: max(sorted(counts), key=counts.__getitem__) for key, counts in spellings.items()}
+    return [best[key] for key in keys], sorted(best[key] for key, counts in spellings.items() if len(counts) > 1)
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -8,7 +8,7 @@ from narwhals import col
 
 from pricing.errors import Fault, InputError
 from pricing.history.config import HistoryConfig
-from pricing.history.layouts import FIELDS, NO_DAY, NO_TEXT, Service, after_trial, is_any, needed, optional, plain
+from pricing.history.layouts import FIELDS, Service, after_trial, is_any, needed, optional, plain
 from pricing.history.stays import Frame
 from pricing.tables.fields import Layout, loosely
 from pricing.tables.frames import fetch
@@ -147,7 +147,7 @@ def _subscriptions(rows: Rows, _: Reader) -> Service:
 
 
 def _invoices(rows: Rows, reader: Reader, subscriptions: Rows | None = None) -> Service:
-    interval, days = NO_TEXT, col("end") - col("start")
+    interval, days = nw.lit(None, nw.String), col("end") - col("start")
     for name, (least, most) in _LENGTHS.items():
         interval = nw.when(days.is_between(least, most)).then(nw.lit(name)).otherwise(interval)
     reasons = {"unpaid": is_any("status", ["draft", "void", "uncollectible"])}
@@ -199,7 +199,7 @@ def _recurly(rows: Rows, _: Reader) -> Service:
     frame = rows.frame.with_columns(
         end=nw.when(col("expires") < col("end")).then("expires").otherwise(nw.coalesce("end", "expires")),
         asked=nw.coalesce("unit_price", "price"),
-        seen=nw.when(is_any("status", ["future"])).then(NO_DAY).otherwise("start"),
+        seen=nw.when(~is_any("status", ["future"])).then("start"),
         interval=_interval(),
     )
     reasons = {"unpaid": is_any("status", ["future", "failed", "pending"]), "trials": col("is_trial")}

@@ -13,7 +13,6 @@ from pricing.tables.fields import Field, loosely
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader, Rows
 
-NO_TEXT, NO_DAY = nw.lit(None, nw.String), nw.lit(None, nw.Int32)
 ENDINGS = ["churn", "churned", "cancel", "canceled", "cancelled", "cancellation", "ended", "expired"]
 PAUSES = ["pause", "paused"]
 NEVER_PAID = ["unpaid", "failed", "void", "incomplete", "incomplete_expired", "trial", "trialing", "pending"]
@@ -43,7 +42,7 @@ FIELDS = {
         "end_date, ended_at, subscription_end, subscription_end_date, period_end, expires_at, canceled_date, "
         "cancelled_date, cancel_date, cancellation_date, canceled_at, cancelled_at, churn_date",
     ),
-    "plan": optional("id", _PLAN),
+    "plan": optional("text", _PLAN),
     "price": optional("number", _PRICE),
     "quantity": optional("number", "seats"),
     "currency": optional("text"),
@@ -54,7 +53,7 @@ FIELDS = {
     "arm": optional("id"),
 }
 PLAN_FIELDS = {
-    "plan": Field("id", ("plan_id", "id", "plan_code", "plan_name", "name")),
+    "plan": Field("text", ("plan_id", "id", "plan_code", "plan_name", "name")),
     "name": optional("text", "plan_name"),
     "price": needed("number", _PRICE),
     "interval": optional("text", _INTERVAL),
