@@ -1,0 +1,96 @@
+"""What the store holds: the state of the service, and one account's scores and alerts."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from pricing.results import Block, Heading, Note, Table
+from pricing.service.store import DEAD, SCORE, STATES, Store, date_of, time_of
+from pricing.service.vault import Vault
+
+_NEXT_ORDER = "(SELECT min(day) FROM purchases WHERE customer = alerts.customer AND day > alerts.day)"
+_ORDERS = "SELECT account, state, count(*) FROM orders JOIN customers USING (customer) GROUP BY 1, 2"
+_CUSTOMERS = "SELECT account, count(DISTINCT customer) FROM purchases JOIN customers USING (customer) GROUP BY 1"
+_ALERT_COUNTS = f"""
+SELECT account, state, count(*), count({_NEXT_ORDER}) FROM alerts JOIN customers USING (customer) GROUP BY 1, 2
+"""
+_SCORES = """
+SELECT scores.*, consent, max(as_of) FROM scores JOIN customers USING (customer)
+WHERE account = ? AND as_of <= ? GROUP BY 1
+"""
+_ALERTS = f"""
+SELECT id, customer, day, state, json_extract(event, '$.stopped'), {_NEXT_ORDER}
+FROM alerts JOIN customers USING (customer) WHERE account = ? ORDER BY alerts.rowid
+"""
+
+
+def status(store: Store) -> dict[str, Any]:
+    """Holds nothing personal, and needs no key."""
+    with store.transaction(writes=False):
+        accounts: dict[str, dict[str, Any]] = {
+            row["account"]: {
+                "customers": 0,
+                "orders": dict.fromkeys(STATES, 0),
+                "last_order": date_of(row["newest_day"]) if row["newest_day"] else None,
+                "last_scoring": time_of(row["scored_at"]),
+                "as_of": row["as_of"] and date_of(row["as_of"]),
+                "alerts": {},
+            }
+            for row in store.all("SELECT * FROM accounts ORDER BY account")
+        }
+        for account, count in store.all(_CUSTOMERS):
+            accounts[account]["customers"] = count
+        for account, state, count in store.all(_ORDERS):
+            accounts[account]["orders"][STATES[state]] = count
+        for account, state, count, returned in store.all(_ALERT_COUNTS):
+            accounts[account]["alerts"][state] = {"count": count, "ordered_since": returned}
+        counts = store.pairs("SELECT name, count FROM counts ORDER BY rowid")
+        return {
+            "last_message": time_of(store.fact("last_message")),
+            "catching_up": store.is_behind(),
+            "erasure_unfinished": bool(store.fact("unscrubbed")),
+            "counts": {name: n for name, n in counts.items() if not name.startswith(DEAD)},
+            "dead_letters": {name.removeprefix(DEAD): n for name, n in counts.items() if name.startswith(DEAD)},
+            "accounts": accounts,
+        }
+
+
+def told(status: dict[str, Any]) -> Iterator[Block]:
+    yield f"Last message: {status['last_message'] or 'none yet'}"
+    yield from (f"{name.capitalize()}: {count:,}" for name, count in status["counts"].items())
+    yield f"Dead letters: {sum(status['dead_letters'].values()):,}"
+    yield from (f"  {count:,} {reason}" for reason, count in status["dead_letters"].items())
+    if status["catching_up"]:
+        yield Note("the consumer is catching up or cannot reach the broker, and scoring waits for it.")
+    if status["erasure_unfinished"]:
+        yield Note("an erasure has not finished; if it is not running, run it again.")
+    for name, account in status["accounts"].items():
+        yield Heading(f"Account {name}")
+        orders = ", ".join(f"{count:,} {state}" for state, count in account["orders"].items())
+        yield f"Customers: {account['customers']:,}. Orders: {orders}. Last order: {account['last_order'] or 'none'}."
+        if account["last_scoring"]:
+            yield f"Last scoring: {account['last_scoring']}, as of {account['as_of']}."
+        else:
+            yield "Not scored yet."
+        if alerts := account["alerts"].items():
+            rows = [[state, f"{n['count']:,}", f"{n['ordered_since'] / n['count']:.1%}"] for state, n in alerts]
+            yield Table(["Alerts", "Count", "Ordered since"], rows)
+
+
+def scores(vault: Vault, account: str, as_of: date = date.max) -> Table:
+    """Each customer's latest, by that day."""
+    with vault.transaction(writes=False):
+        rows = [row for row in vault.all(_SCORES, account, str(as_of)) if row["band"]]
+        names = vault.names(row["customer"] for row in rows)
+    named = ([names[row["customer"]], *(row[name] for name in SCORE), row["consent"] != 0] for row in rows)
+    return Table(["customer", *SCORE, "may_contact"], sorted(named))
+
+
+def alerts(vault: Vault, account: str) -> Table:
+    with vault.transaction(writes=False):
+        rows = vault.all(_ALERTS, account)
+        names = vault.names(row["customer"] for row in rows)
+    return Table(
+        ["id", "customer", "as_of", "state", "stopped", "ordered_again"],
+        [[id, names[who], date_of(day), *more, again and date_of(again)] for id, who, day, *more, again in rows],
+    )

@@ -1,0 +1,132 @@
+"""The batch scorer, on the store's orders. It sees pseudonyms only."""
+
+import json
+import time
+from collections.abc import Iterator
+from datetime import date, datetime
+from sqlite3 import Row
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from pricing.errors import InputError
+from pricing.service.alerts import raise_alerts
+from pricing.service.store import AMONG, EPOCH, SCORE, Store, date_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+AT_A_TIME = 5000  # customers to a transaction, so that the consumer is never kept waiting for long
+REFIT_SHARE = 0.2  # of an account's customers: once so many have changed, its model is learnt again
+LINE = ["customer", "day", "product", "quantity", "amount"]
+
+_CHANGED = "SELECT DISTINCT customer FROM orders CROSS JOIN customers USING (customer) WHERE serial > ? AND account = ?"
+_UNCHANGED = f"SELECT customer FROM orders WHERE customer {AMONG} GROUP BY customer HAVING max(serial) <= ?"
+_LINES = f"""
+SELECT customer, day, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
+FROM purchases, json_each(lines) WHERE customer {AMONG} AND day <= ?
+"""
+_KEEP = f"REPLACE INTO scores VALUES (?{', ?' * len(SCORE)})"
+# An empty score ends the history of someone whose orders have all been refunded.
+_END = "REPLACE INTO scores (customer, as_of) SELECT customer, ?2 FROM scores WHERE customer = ?1 LIMIT 1"
+_FITTED = "UPDATE accounts SET scored_at = ?, as_of = ?, settings = ?, model = ? WHERE account = ?"
+_SCORED = "UPDATE accounts SET scored_serial = ?, until_refit = ? WHERE account = ?"
+_EXPIRE = "DELETE FROM scores WHERE as_of < ? AND customer IN (SELECT customer FROM customers WHERE account = ?)"
+
+
+def score_now(store: Store, account: str | None, as_of: date | None) -> Iterator[str]:
+    if as_of and (as_of - EPOCH).days > _today(store):
+        raise InputError(f"--as-of {as_of}: is in the future, and would alert on silences that have not happened")
+    for name in [store.account(account)] if account or not store.accounts() else store.accounts():
+        yield from _score(store, name, True, (as_of - EPOCH).days if as_of else None)
+
+
+def score_due(store: Store, name: str) -> Iterator[str]:
+    """Everyone in the account if its time has come, or else those whose orders have changed."""
+    if store.is_behind():
+        return
+    config, [account] = store.settings.service, store.all("SELECT * FROM accounts WHERE account = ?", name)
+    hours = config.rescore_hours_by_account.get(name, config.rescore_hours)
+    if account["settings"] != _scoring_settings(store) or abs(time.time() - account["scored_at"]) >= 3600 * hours:
+        yield from _score(store, name, everyone=True)
+    elif account["serial"] != account["scored_serial"] or account["until_refit"] < 0:
+        yield from _score(store, name, everyone=False)
+
+
+def _today(store: Store) -> int:
+    return (datetime.now(ZoneInfo(store.settings.churn.time_zone)).date() - EPOCH).days
+
+
+def _scoring_settings(store: Store) -> str:
+    return store.settings.churn.model_dump_json(exclude={"orders"}) + store.settings.service.alerts.model_dump_json()
+
+
+def _clock(store: Store, account: Row) -> int:
+    """Today; but where orders have stopped coming, the last day on which the account was known to be trading."""
+    today, limit = _today(store), account["newest_day"] + store.settings.service.quiet_days
+    return today if today <= limit else max(account["newest_day"], min(account["as_of"] or 0, limit))
+
+
+def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) -> Iterator[str]:
+    """Everyone by a new model, or those who have changed by the last. Yields what was done, if anything."""
+    started = time.time()
+    with store.transaction(writes=False):
+        [account] = store.all("SELECT * FROM accounts WHERE account = ?", name)
+        clock, is_behind = _clock(store, account), store.is_behind()
+        day = clock if as_of is None else as_of
+        customers = [] if everyone else store.column(_CHANGED, account["scored_serial"], name)
+        if everyone := everyone or len(customers) > account["until_refit"]:
+            customers = store.column("SELECT customer FROM customers WHERE account = ?", name)
+        lines = _lines(store, customers, day)
+    model, scores = _predicted(store, lines, day, None if everyone else json.loads(account["model"]))
+    raised = _keep(store, customers, account["serial"], scores, day, alerting=not is_behind)
+    until_refit = int(REFIT_SHARE * len(scores)) if everyone else account["until_refit"] - len(customers)
+    with store.transaction():
+        store.all(_SCORED, account["serial"], -1 if is_behind or day != clock else until_refit, name)
+        if everyone:
+            store.all(_FITTED, started, day, _scoring_settings(store), json.dumps(model), name)
+        if everyone and (days := store.settings.service.keep_scores_days):
+            store.all(_EXPIRE, str(date_of(min(day, clock - days))), name)
+    stalled = " (no order has come lately)" * (as_of is None and day < _today(store))
+    alerts = "Alerts wait until the consumer has caught up" if is_behind else f"New alerts: {raised:,}"
+    if customers:
+        yield f"Account {name!r}: scored {len(scores):,} as of {date_of(day)}{stalled}. {alerts}."
+
+
+def _lines(store: Store, customers: list[str], day: int) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = store.db.execute(_LINES, (json.dumps(customers), day))
+    rows.row_factory = None
+    parts = [pd.DataFrame(some, columns=LINE) for some in iter(lambda: rows.fetchmany(100_000), [])]
+    return pd.concat(parts) if parts else pd.DataFrame()
+
+
+def _predicted(store: Store, lines: "pd.DataFrame", day: int, data: Any) -> tuple[Any, "pd.DataFrame"]:
+    """The model's numbers, and a row for each customer who has a purchase."""
+    import pandas as pd
+
+    from pricing.risk import scores
+    from pricing.risk.model import Model
+
+    if lines.empty:
+        return data, lines
+    model = Model(**data) if data else scores.fit(lines, day, store.settings.churn)
+    found = pd.DataFrame(scores.score(lines, day, model, store.settings.churn)).set_index("customer")
+    dates = {name: found[name].dt.strftime("%Y-%m-%d") for name in found.select_dtypes("datetime")}
+    return model.data(), found.assign(as_of=str(date_of(day)), horizon_days=model.horizon_days, **dates)[list(SCORE)]
+
+
+def _keep(store: Store, customers: list[str], serial: int, scores: "pd.DataFrame", day: int, alerting: bool) -> int:
+    """Whoever has ordered or been erased since `serial` is left out. Returns the number of alerts."""
+    raised = 0
+    for start in range(0, len(customers), AT_A_TIME):
+        some = customers[start : start + AT_A_TIME]
+        rows = scores.loc[[customer for customer in some if customer in scores.index]]
+        records = rows.astype(object).where(rows.notna(), None).to_dict("index")
+        with store.transaction():
+            same = store.column(_UNCHANGED, some, serial)
+            found = {customer: records[customer] for customer in same if customer in records}
+            store.each(_KEEP, ((customer, *score.values()) for customer, score in found.items()))
+            store.each(_END, ((customer, str(date_of(day))) for customer in same if customer not in found))
+            raised += raise_alerts(store, day, found) if alerting else 0
+    return raised
