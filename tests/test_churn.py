@@ -228,11 +228,12 @@ def test_one_order_is_enough_and_the_story_says_what_is_thin(write):
         ("customer,date\na,2026-01-01\n", {"horizon_days": 0}, "horizon_days"),
         ("customer,date\na,2026-01-01\n", {"categories": {"a": ["b"]}}, "needs a product column"),
         ("customer,date\na,2026-01-01\n", {"bands": {"high": 0.4}}, "should rise"),
+        ("customer,date,units\na,2026-01-01,kg\n", {}, "columns: {quantity: none}"),
         ("customer,date,status\na,2026-01-01,gold\n", {}, "may or may not be purchases (gold)"),
         ("customer,date\n" + "".join(f"{n},2026-01-01\n" for n in range(200)) + "a,2062-01-01\n", {}, "as_of"),
         ("customer,date,account\n" + "".join(f"{n},2026-01-01,{n}\n" for n in range(300)), {}, "300 merchant"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_input_is_explained(churn, text, options, message):
     with pytest.raises(InputError, match=re.escape(message)):

@@ -1,7 +1,7 @@
 """One merchant account, from its purchases to its rows in every file."""
 
 import io
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,10 +11,11 @@ import numpy as np
 
 from pricing.chain.kernel import in_parallel
 from pricing.risk import pilot
-from pricing.risk.backtest import Backtest, Row, cut_offs
-from pricing.risk.config import BANDS, Band, ChurnConfig
+from pricing.risk.backtest import Backtest, cut_offs
+from pricing.risk.config import BANDS, ChurnConfig
 from pricing.risk.features import Sample, latest, take
-from pricing.risk.model import Model, learn
+from pricing.risk.findings import Account
+from pricing.risk.model import learn
 from pricing.risk.orders import MONEY, Frame, count, product_purchases, purchases
 from pricing.risk.scores import CUSTOMER, scored
 from pricing.tables.frames import Columns, batches, fetch
@@ -24,24 +25,6 @@ from pricing.tables.writing import csv_bytes
 PAIR = ["customer", "product"]
 MOST_PAIRS = 1_000_000
 BATCH = 250_000
-
-
-@dataclass
-class Account:
-    """What was found, with no customer's id."""
-
-    name: str
-    model: Model
-    customers: int
-    sampled: int
-    last_order: int
-    repeat_orders: int  # in the sample
-    expected_silent: float = 0.0
-    bands: dict[Band, int] = field(default_factory=lambda: dict.fromkeys(BANDS, 0))
-    revenue_at_risk: dict[Band, float] = field(default_factory=lambda: dict.fromkeys(BANDS, 0.0))
-    counts: Counter[str] = field(default_factory=Counter)  # of contacts, withheld, pairs and pairs left out
-    tables: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
-    campaign_test: Row | None = None
 
 
 @dataclass
@@ -118,7 +101,7 @@ class Scorer:
             wanted = win_back | (in_band["low"] & (found["remind_on"] <= today + contact.within_days))
             allowed = wanted & rows.get("consents", True)
             account.counts.update(contacts=int(allowed.sum()), withheld=int((wanted & ~allowed).sum()))
-            contacts = {
+            contacts: Columns = {
                 **{name: rows[name] for name in ("customer", "email") if name in rows},
                 "action": np.array(["remind", "win back"], object)[win_back.astype(int)],
                 "send_on": np.where(win_back, today + 1, found["remind_on"]),

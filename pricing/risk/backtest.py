@@ -2,28 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pricing.risk.config import BANDS, ChurnConfig
 from pricing.risk.features import NEVER, Sample, on_day, take
+from pricing.risk.findings import EVERYONE, REPEATED, Row, iso
 from pricing.risk.model import LEAST_HISTORY, Model, learn
 from pricing.risk.paper import printed_score
 from pricing.risk.scores import band_of, whole_days
 from pricing.tables.frames import Columns
-
-Row = dict[str, Any]
-EVERYONE, REPEATED = "all", "two or more orders"
-
-
-def iso(day: int) -> str:
-    return str(np.datetime64(int(day), "D"))
-
-
-def mean_of(rows: list[Row], key: str, weight: str, **where: str) -> float | None:
-    rows = [row for row in rows if row[key] is not None and where.items() <= row.items()]
-    return float(np.average([row[key] for row in rows], weights=[row[weight] for row in rows])) if rows else None
 
 
 def auc(gone: np.ndarray, score: np.ndarray) -> float | None:

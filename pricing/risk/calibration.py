@@ -11,7 +11,7 @@ import numpy as np
 from pricing.chain.kernel import kernel
 from pricing.risk.descent import minimise
 from pricing.risk.paper import durations
-from pricing.risk.process import believe
+from pricing.risk.process import Traced, believe
 from pricing.tables.frames import Columns
 
 STEADY = ("orders", "one order", "order value", "units", "mean gap", "fluctuation")
@@ -35,7 +35,7 @@ def facts(rows: Columns, log_gap: np.ndarray) -> Columns:
     }
 
 
-def _signals(rows: Columns, odds: jax.Array, horizon: jax.Array) -> jax.Array:
+def _signals(rows: Traced, odds: jax.Array, horizon: jax.Array) -> jax.Array:
     gaps, silence, repeated = rows["gaps"], rows["silence"], rows["gaps"] > 0
     age, tempered = rows["span"] + gaps * rows["day"] / 2 + silence, 3 * jnp.arcsinh(odds / 3)
     ratios = {
@@ -55,7 +55,7 @@ def _signals(rows: Columns, odds: jax.Array, horizon: jax.Array) -> jax.Array:
 
 
 @kernel
-def predict(rows: Columns, process: jax.Array, correction: jax.Array, horizon_days: jax.Array) -> dict[str, jax.Array]:
+def predict(rows: Traced, process: jax.Array, correction: jax.Array, horizon_days: jax.Array) -> Traced:
     """`correction` has a row for each signal and the level: its least and greatest value, and its two weights."""
     belief, silence, horizon = believe(process, rows), rows["silence"], horizon_days * rows["day"]
     active, slow = belief.active(silence), belief.active(silence + horizon)

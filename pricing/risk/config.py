@@ -17,9 +17,10 @@ Days = Annotated[int, Field(ge=1, le=3650)]
 _STATUSES: dict[Meaning, str] = {
     "paid": "paid partiallypaid partiallyrefunded partialrefund authorized authorised captured settled succeeded "
     "success successful complete completed fulfilled unfulfilled partiallyfulfilled processing processed shipped "
-    "partiallyshipped dispatched sent intransit delivered approved accepted confirmed invoiced closed done ok active",
+    "partiallyshipped dispatched sent intransit delivered approved accepted confirmed invoiced closed done ok",
     "unpaid": "unpaid notpaid pending pendingpayment paymentpending awaitingpayment onhold failed paymentfailed "
-    "declined rejected expired abandoned draft checkoutdraft incomplete overdue pastdue uncollectible unavailable",
+    "declined rejected expired abandoned draft created checkoutdraft incomplete overdue pastdue uncollectible "
+    "unavailable",
     "cancelled": "cancelled canceled cancel void voided refunded fullyrefunded refund returned return reversed "
     "chargeback chargedback fraud deleted",
 }

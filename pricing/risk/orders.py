@@ -1,5 +1,6 @@
 """From an order export to order lines, and from those to purchases: at most one a day for each customer."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from pricing.errors import Fault, InputError
 from pricing.risk.config import ChurnConfig
 from pricing.tables.config import TableSource
-from pricing.tables.fields import Field, Kind, Layout, listed
+from pricing.tables.fields import Field, Kind, Layout, columns_named, listed
 from pricing.tables.frames import Tally, account, fetch
 from pricing.tables.reader import Reader
 
@@ -76,7 +77,10 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Line
     ignored -= {"customer", "date"}
     mapped = {name: header for name, header in config.columns.items() if name not in ignored}
     fields, preset = ({n: f for n, f in each.items() if n not in ignored} for each in (FIELDS, SHOPIFY.fields))
-    rows = reader.read(source, fields, mapped, [replace(SHOPIFY, fields=preset)], at=("churn", "orders"))
+    try:
+        rows = reader.read(source, fields, mapped, [replace(SHOPIFY, fields=preset)], at=("churn", "orders"))
+    except InputError as error:
+        raise InputError([*error.faults, *_wrong_guesses(error, mapped)]) from None
     frame, has = rows.frame, rows.headers
     needs = [(name, "leave_out") for name in config.leave_out]
     needs += [("product", key) for key in ("categories", "product_separator") if getattr(config, key)]
@@ -96,6 +100,13 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Line
     frame = frame.with_columns(**{name: value for name, value in defaults.items() if name not in held})
     frame = _by_product(reader, _priced(frame, has), config)
     return Lines(frame, repeats, has, rows.layout, respelt="written" in held)
+
+
+def _wrong_guesses(error: InputError, mapped: dict[str, str]) -> Iterator[Fault]:
+    headers = [str(fault.at[0]) for fault in error.faults if len(fault.at) == 1]
+    for name, field in FIELDS.items():
+        if not field.required and name not in mapped and any(columns_named(n, headers) for n in (name, *field.names)):
+            yield Fault((), f"If that column is not the {name}, ignore it with `columns: {{{name}: none}}`.")
 
 
 def count(frame: Frame) -> int:

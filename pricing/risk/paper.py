@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ def printed_score(rows: Columns) -> tuple[np.ndarray, np.ndarray]:
     with np.errstate(divide="ignore", invalid="ignore"):
         over = (away - longest - fluctuation) / fluctuation
         cases = [away < shortest, away <= longest, over <= 0, over < 1, over >= 1]
-        scores = [0, (longest - away) / longest, np.abs(over), over, 1]
+        scores: list[Any] = [0, (longest - away) / longest, np.abs(over), over, 1]
     return np.select(cases, scores, np.nan), np.select(cases, list(range(5)), -1)
 
 

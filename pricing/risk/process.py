@@ -5,7 +5,7 @@ log-normal, with a mean and spread of their own (normal-inverse-gamma), and stre
 Each kind has its beta chances of stopping, shifted after a first order. All of that integrates out.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,7 @@ _PLAIN = {"regular_log_gap": (0, 1.5), "stretch": (0.5, 0.7)}  # the gap grows a
 PRIOR, _DEVIATIONS = np.array(list((_LOGS | _PLAIN).values())).T
 MOST_GAPS = 511  # a longer history counts as this many of its kind
 TINY = 1e-300
+Traced = dict[str, Any]  # columns, within a kernel
 
 
 def statistics(rows: Columns, log_gap: np.ndarray, log_units: float) -> Columns:
@@ -88,7 +89,7 @@ class Belief(NamedTuple):
         return jnp.exp(share * jnp.minimum(if_regular, 20) + (1 - share) * if_casual)
 
 
-def believe(parameters: jax.Array, rows: Columns) -> Belief:
+def believe(parameters: jax.Array, rows: Traced) -> Belief:
     positive, (m0, stretch) = jnp.exp(parameters[:-2]), parameters[-2:]
     stops, stays, shift = positive[:6].reshape(3, 2, 1)
     odds, r, gap, k0, weight, variance = positive[6:]
@@ -114,7 +115,7 @@ def believe(parameters: jax.Array, rows: Columns) -> Belief:
 
 
 @kernel
-def fit_process(rows: Columns, weight: jax.Array) -> jax.Array:
+def fit_process(rows: Traced, weight: jax.Array) -> jax.Array:
     """The most probable parameters."""
 
     def loss(deviations: jax.Array) -> jax.Array:

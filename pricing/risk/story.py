@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from pricing.results import Block, Chart, Heading, Note, Table
-from pricing.risk.account import Account
-from pricing.risk.backtest import EVERYONE, REPEATED, iso, mean_of
 from pricing.risk.config import ChurnConfig
+from pricing.risk.findings import EVERYONE, REPEATED, Account, iso, mean_of
 from pricing.risk.orders import MONEY
 from pricing.tables.frames import Tally
 

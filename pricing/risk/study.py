@@ -1,8 +1,10 @@
 """The `churn` section's answer."""
 
 import io
+import threading
 from collections.abc import Callable, Iterator
 from datetime import date
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,8 @@ import pandas as pd
 from pricing.errors import Fault, InputError
 from pricing.results import Block, Chart, Result, Table, from_text
 from pricing.risk import story
-from pricing.risk.account import Account, Scorer
-from pricing.risk.backtest import iso
 from pricing.risk.config import ChurnConfig
-from pricing.risk.model import compile_ahead
+from pricing.risk.findings import Account, iso
 from pricing.risk.orders import Frame, Lines, counting, distinct, read_lines
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
@@ -46,8 +46,8 @@ def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Fra
         about["written"] = bought.group_by("customer").agg(nw.col("written").min())
     if "consent" in lines.headers:
         # Twice the time, and one more for a no: so the latest wins, and a no wins a tie, or if it has no date.
-        said = nw.when(~nw.col("consent")).then(instant.fill_null(2**40) * 2 + 1)
-        said = nw.when(nw.col("consent")).then(instant.fill_null(0) * 2).otherwise(said)
+        no = nw.when(~nw.col("consent")).then(instant.fill_null(2**40) * 2 + 1)
+        said = nw.when(nw.col("consent")).then(instant.fill_null(0) * 2).otherwise(no)
         last = every.with_columns(said=said).group_by("customer").agg(nw.col("said").max())
         about["consents"] = last.select("customer", consents=nw.col("said") % 2 == 0)
     if "email" in lines.headers:
@@ -65,6 +65,7 @@ class ChurnResult(Result):
         if config.orders is None:
             raise InputError([Fault(("churn", "orders"), "is missing; name the order export")])
         progress("Reading the orders")
+        (loading := threading.Thread(target=import_module, args=("jax",))).start()
         reader = Reader(config, folder)
         lines = read_lines(reader, config.orders, config)
         as_of = None if config.as_of is None else (config.as_of - date(1970, 1, 1)).days
@@ -80,9 +81,13 @@ class ChurnResult(Result):
                 [Fault(("churn", "columns", "account"), f"{message}; if it is not that, set this to `none`")]
             )
         self._config, self._headers, self._layout = config, lines.headers, lines.layout
+        loading.join()
+        from pricing.risk.account import Scorer
+        from pricing.risk.model import compile_ahead
+
+        compile_ahead()
         scorer = Scorer(reader, config, set(lines.headers), _last_day(bought) if as_of is None else as_of)
         self.as_of, self.accounts = iso(scorer.as_of), list[Account]()
-        compile_ahead()
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
             every, own = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought))
