@@ -5,6 +5,7 @@ import sys
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 
@@ -93,14 +94,13 @@ def simulated(folder):
 
 
 def _config(folder, millions, products=False):
-    """About seven lines to a customer."""
+    """Copies of one shop under other ids, with about seven lines to a customer."""
     path = folder / f"orders_{millions}_{products}.csv"
-    for part in range(millions):
-        orders = Shop(customers=150_000, shapes=(1, 4, 12), packs=3, spread=0.7).orders(part)[:1_000_000]
-        if products:
-            orders["product"] = (orders.customer + np.random.default_rng(0).integers(0, 3, len(orders))) % 50
-        orders["customer"] = f"C{part}-" + orders.customer.astype(str)
-        orders.to_csv(path, index=False, header=not part, mode="a" if part else "w")
+    orders = Shop(customers=150_000, shapes=(1, 4, 12), packs=3, spread=0.7).orders()[:1_000_000]
+    if products:
+        orders["product"] = (orders.customer + np.random.default_rng(0).integers(0, 3, len(orders))) % 50
+    columns = "orders.* REPLACE (format('C{}-{}', range, customer) AS customer, date::DATE AS date)"
+    duckdb.sql(f"SELECT {columns} FROM orders, range({millions})").write_csv(str(path))
     path.with_suffix(".yaml").write_text(f"churn: {{orders: {path.name}, horizon_days: 90}}")
     return path.with_suffix(".yaml")
 
@@ -127,6 +127,7 @@ def speed(folder):
             3,
         ),
     ]
+    pricing.run(Path(__file__).parents[1] / "configs/shop.yaml")  # loads the kernels
     rows = ((name, timed(job, repeats)[0], peer) for name, peer, job, repeats in jobs)
     table = ([name, f"{seconds:.2f}", f"{peer:.2f}", f"{peer / seconds:.2f}x"] for name, seconds, peer in rows)
     print_table("From a million order lines to scores", ["run", "seconds", "lifetimes", "speed-up"], table)
@@ -139,7 +140,7 @@ def scale(folder):
         return f"{millions} million", f"{seconds:.1f}", f"{seconds / millions:.1f}", f"{megabytes:,.0f}"
 
     pricing.run(Path(__file__).parents[1] / "configs/shop.yaml")  # saves the kernels
-    print_table("Larger exports", ["order lines", "seconds", "per million", "peak MB"], map(row, (1, 5, 20)))
+    print_table("Larger exports", ["order lines", "seconds", "per million", "peak MB"], map(row, (1, 4, 20)))
 
 
 PARTS = (accuracy, simulated, speed, scale)

@@ -242,3 +242,23 @@ def test_bad_input_is_explained(churn, text, options, message):
 
 def test_a_guessed_column_can_be_ignored(churn):
     assert len(churn("customer,date,status\na,2026-01-01,gold\n", columns={"status": "none"}).customers) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_odd_little_shops_get_sound_scores(seed, tmp_path):
+    rng = np.random.default_rng(seed)
+    n, span = rng.choice([2, 10, 60, 400]), rng.choice([1, 20, 300, 20000])
+    orders = {
+        "customer": rng.integers(0, rng.choice([1, 5, 300]), n),
+        "date": np.datetime64("1968-01-01") + rng.integers(0, span, n),
+        "product": rng.choice(["a", "b", ""], n),
+        "quantity": rng.choice([1e-4, 1, 2, 1e7], n),
+        "amount": rng.choice([0, 10, 1e11, np.nan], n),
+        "consent": rng.choice([False, seed % 2 == 0], n),
+    }
+    options = {"horizon_days": int(rng.choice([1, 30, 3650])), "pairs": str(rng.choice(["all", "repeated"]))}
+    options |= {"orders": pd.DataFrame(orders), "as_of": str(orders["date"].max())}
+    rows = pricing.run({"churn": options}, tmp_path).churn.customers
+    assert len(rows) == len(set(orders["customer"]))
+    assert ((rows.stopped >= 0) & (rows.stopped <= rows.risk) & (rows.risk <= 1)).all()
+    assert (rows.next_order.notna() == (rows.band != "lost")).all()

@@ -53,11 +53,10 @@ def summary(account: Account) -> dict[str, Any]:
 
 
 def _scores(account: Account, has: dict[str, str]) -> Iterator[Block]:
+    cycle = f" Repeat buyers typically order every {account.model.cycle_days} days." if account.repeat_orders else ""
     yield (
         f"Of {account.customers:,} customers, about {account.expected_silent:,.0f} will order nothing in the next "
-        f"{account.model.horizon_days} days."
-        + f" They typically re-order every {account.model.cycle_days} days."
-        * bool(account.repeat_orders)
+        f"{account.model.horizon_days} days.{cycle}"
     )
     shown = 3 if MONEY & has.keys() else 2
     rows = [[band, f"{n:,}", f"{account.revenue_at_risk[band]:,.0f}"][:shown] for band, n in account.bands.items()]
@@ -97,9 +96,7 @@ def _tests(account: Account) -> Iterator[Block]:
 def told(accounts: list[Account], tally: Tally, has: dict[str, str], config: ChurnConfig) -> Iterator[Block]:
     yield Heading(f"Churn risk on {iso(accounts[0].model.as_of)}")
     yield f"{tally} Days are cut in {config.time_zone}."
-    if guessed := [
-        f"{name} = {header}" for name, header in has.items() if name != header and name not in config.columns
-    ]:
+    if guessed := [f"{name} = {header}" for name, header in has.items() if name not in (header, *config.columns)]:
         yield f"Columns found: {', '.join(guessed)}."
     if len(accounts) > MOST_TOLD:
         rows = [

@@ -39,6 +39,14 @@ def _last_day(lines: Frame) -> int:
     return int(days[-1])
 
 
+def _accounts(lines: Lines, bought: Frame) -> list[str]:
+    names = distinct(bought, "account") if "account" in lines.headers else [""]
+    if len(names) > MOST_ACCOUNTS:
+        message = f"'{lines.headers['account']}' has {len(names):,} merchant accounts, and the limit is {MOST_ACCOUNTS}"
+        raise InputError([Fault(("churn", "columns", "account"), f"{message}; if it is not that, set this to `none`")])
+    return names
+
+
 def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Frame]:
     """Consent and addresses are the latest in the export, whatever became of the order and whenever it was."""
     about, instant = {}, nw.col("instant")
@@ -51,10 +59,8 @@ def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Fra
         last = every.with_columns(said=said).group_by("customer").agg(nw.col("said").max())
         about["consents"] = last.select("customer", consents=nw.col("said") % 2 == 0)
     if "email" in lines.headers:
-        given = every.filter(~nw.col("email").is_null())
-        about["email"] = given.unique("customer", keep="last", order_by=["instant", "email"]).select(
-            "customer", "email"
-        )
+        given = every.filter(~nw.col("email").is_null()).select("customer", "instant", "email")
+        about["email"] = given.unique("customer", keep="last", order_by=["instant", "email"]).drop("instant")
     return about
 
 
@@ -72,22 +78,15 @@ class ChurnResult(Result):
         bought, self.tally = counting(lines, as_of)
         if not self.tally.used:
             raise InputError([Fault(("churn", "orders"), f"has no purchase to score. {self.tally}")])
-        names = distinct(bought, "account") if "account" in lines.headers else [""]
-        if len(names) > MOST_ACCOUNTS:
-            message = (
-                f"'{lines.headers['account']}' has {len(names):,} merchant accounts, and the limit is {MOST_ACCOUNTS}"
-            )
-            raise InputError(
-                [Fault(("churn", "columns", "account"), f"{message}; if it is not that, set this to `none`")]
-            )
+        names, as_of = _accounts(lines, bought), _last_day(bought) if as_of is None else as_of
         self._config, self._headers, self._layout = config, lines.headers, lines.layout
         loading.join()
         from pricing.risk.account import Scorer
         from pricing.risk.model import compile_ahead
 
         compile_ahead()
-        scorer = Scorer(reader, config, set(lines.headers), _last_day(bought) if as_of is None else as_of)
-        self.as_of, self.accounts = iso(scorer.as_of), list[Account]()
+        scorer = Scorer(reader, config, set(lines.headers), as_of)
+        self.as_of, self.accounts = iso(as_of), list[Account]()
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
             every, own = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought))
