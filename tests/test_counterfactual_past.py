@@ -144,3 +144,12 @@ def test_accounts_that_have_always_grown_are_no_effect():
 def test_what_is_lacking_is_named(history, options, message):
     with pytest.raises(pricing.InputError, match=message):
         measured(history, **options)
+
+
+def test_a_change_in_mid_month_is_measured_from_that_months_first_day(made):
+    rows = made.rows.copy()
+    for column in ("start_date", "end_date"):
+        rows[column] = rows[column].mask(rows[column] == DATE, pd.Timestamp("2023-06-16"))
+    found = measured(weather.history_of(made._replace(rows=rows)), date="2023-06-16")
+    assert found.by_period.date[0] == "2023-06-01"
+    assert "span: basic 10.00 to 12.00 in 2023-06. The" in repr(found)

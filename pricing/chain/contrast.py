@@ -63,4 +63,4 @@ class Routes:
                 gaps[part] = self.forward(now.other_p, gaps[part])
             gaps += (self._diverted @ now.excess.reshape(self._diverted.shape[1], -1)).reshape(*gaps.shape[:2], -1)
             found.append(totals)
-        return np.moveaxis(found, -1, 0)
+        return np.moveaxis(np.array(found), -1, 0)

@@ -56,5 +56,5 @@ def paths(
         return (n, n, p), (levels, made)
 
     today = jnp.broadcast_to(drawn.households.T, luck.start.shape)
-    start = today, luck.start, jnp.zeros_like(chances(z[0]))
+    start: tuple[Array, ...] = today, luck.start, jnp.zeros_like(chances(z[0]))
     return lax.scan(step, start, (z, repeats(z), luck.keys, luck.factors))[1]

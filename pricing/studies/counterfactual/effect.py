@@ -39,7 +39,7 @@ class Effect:
 
     def _columns(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """From [draws + 1, rows, 1 + PARTS, measures]."""
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for index, name in enumerate(self.measures):
             own, gap = values[:, :, 0, index], values[:, :, 1:, index].sum(axis=2)
             columns |= {name: own[-1]} | banded(f"{name}_counterfactual", own - gap) | banded(f"{name}_effect", gap)

@@ -64,14 +64,13 @@ class Past:
         kept = (self.periods + 1) * (1 + len(PARTS)) * 2 * len(self._views(0))
         self.draws = draws_within(config.draws, (self.periods + 1) * self.chain.flow.size * len(PARTS), kept)
 
-    def changes(self, origin: int, periods: int) -> list[tuple[int, str, float, float]]:
-        """The changes of list price that could tell on these periods: each one's period, plan, and prices."""
-        listed, asked = np.flatnonzero(self.history.has_list_price), self.history.list_prices[:, 0]
-        return [
-            (int(t), self.history.plans[listed[k]], asked[t - 1, listed[k]], asked[t, listed[k]])
-            for t, k in np.argwhere(self.chain.price_steps)
-            if origin <= t <= origin + periods
-        ]
+    def changes(self) -> Iterator[tuple[int, str, float, float]]:
+        """Each change of list price in the span: its period, plan and prices. One within a period takes two steps."""
+        steps = self.chain.price_steps[self.origin : self.origin + self.periods + 1] != 0
+        for plan, moves in zip(np.flatnonzero(self.history.has_list_price), steps.T, strict=True):
+            asked = self.history.list_prices[:, 0, plan]
+            for first, end in self.origin + np.flatnonzero(np.diff(np.pad(moves, 1))).reshape(-1, 2):
+                yield int(first), self.history.plans[plan], asked[first - 1], asked[end - 1]
 
     def _views(self, elapsed: int) -> dict[tuple[str, str], np.ndarray]:
         chain = self.chain
@@ -136,8 +135,9 @@ class Past:
     def _placebo_spans(self) -> tuple[list[int], int]:
         """Evenly spread origins, and the periods after each: as many as the real one's, if that leaves three."""
         starts = [t for t in range(self.first + self.fewest, self.origin) if not self.covariates.unlearnt(t)]
+        steps = self.chain.price_steps
         for periods in range(self.periods, 0, -1):
-            origins = [t for t in starts if t + periods <= self.origin and not self.changes(t, periods)]
+            origins = [t for t in starts if t + periods <= self.origin and not steps[t : t + periods + 1].any()]
             if len(origins) >= min(3, self.config.placebos):
                 break
         origins = origins[-2 * self.config.placebos :]  # the latest, which know nearly as much as the real one

@@ -116,7 +116,7 @@ class CounterfactualResult(Result):
             yield from self._checks(self._past)
 
     def _checks(self, past: Past) -> Iterator[Block]:
-        calendar, changes = past.calendar, past.changes(past.origin, past.periods)
+        calendar, changes = past.calendar, sorted(past.changes())
         listed = [
             f"{plan} {calendar.price(a)} to {calendar.price(b)} in {calendar.label(t)}" for t, plan, a, b in changes
         ]

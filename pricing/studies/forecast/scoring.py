@@ -9,6 +9,7 @@ import numpy as np
 
 from pricing.errors import Fault, InputError
 from pricing.history.counts import History
+from pricing.market.setting import parse_date
 from pricing.results import Block, Chart, Heading, Note, Table
 from pricing.studies.basis import Basis
 from pricing.studies.forecast.bands import banded, in_words
@@ -26,6 +27,8 @@ SCORED = ("subscribers", "recurring_revenue")
 BAND = ("forecast", "forecast_low", "forecast_high")
 METHODS = {"forecast": "this forecast", "naive": "no change", "arima": "ARIMA on the totals"}
 BACKTEST_DRAWS = 400
+LEAD_IN_YEARS = 2
+CLEARLY = 0.005  # the least difference in error worth a note
 
 
 def actuals(history: History) -> dict[str, np.ndarray]:
@@ -48,16 +51,21 @@ def _scores(table: Table) -> list[dict[str, Any]]:
     return scores
 
 
-def _chart(title: str, history: History, rows: list[dict[str, Any]]) -> Chart:
-    lines = [
-        [str(d), "actual", n, None, None]
-        for d, n in zip(history.dates, actuals(history)["subscribers"].tolist(), strict=True)
-    ]
-    lines += [
-        [r["date"], f"from {r['origin']}", *(r[key] for key in BAND)] for r in rows if r["measure"] == "subscribers"
-    ]
-    table = Table(["date", "path", "subscribers", "low", "high"], lines)
-    return Chart(title, "line", "count", table, "date", "subscribers", "path", "low", "high")
+def beside_actuals(title: str, history: History | None, x: str, lines: list[list[Any]]) -> Chart:
+    """Subscribers, from rows of `x`, a path's name, and its value and band. The history leads in, if there is one."""
+    if history:
+        calendar = calendar_of(history)
+        start = calendar.period_of(parse_date(lines[0][0])) - LEAD_IN_YEARS * calendar.periods_a_year
+        actual = list(zip(history.dates, actuals(history)["subscribers"].tolist(), strict=True))
+        lines = [[str(d), "actual", n, None, None] for d, n in actual[max(start, history.first_complete) :]] + lines
+    table = Table([x, "path", "subscribers", "low", "high"], lines)
+    return Chart(title, "line", "count", table, x, "subscribers", "path", "low", "high")
+
+
+def _chart(title: str, history: History, table: Table) -> Chart:
+    rows = [row for row in table.records() if row["measure"] == "subscribers"]
+    lines = [[row["date"], f"from {row['origin']}", *(row[key] for key in BAND)] for row in rows]
+    return beside_actuals(title, history, "date", lines)
 
 
 class Backtest:
@@ -86,9 +94,8 @@ class Backtest:
             draws = min(draws_for(then, self.periods, None), BACKTEST_DRAWS)
             found = futures(then, then.hold, self.periods, draws, rates.shifts(*fitted, self.periods, draws))
             for measure, actual in happened.items():
-                columns = banded("forecast", found.total(measure)[:, 1:]) | {
-                    "naive": np.full(self.periods, actual[origin])
-                }
+                columns = banded("forecast", found.total(measure)[:, 1:])
+                columns["naive"] = np.full(self.periods, actual[origin])
                 if config.arima:
                     columns["arima"] = total_ahead(actual[history.first_complete : origin + 1], self.periods, year)
                 for step, t in enumerate(range(origin + 1, origin + 1 + self.periods)):
@@ -111,16 +118,15 @@ class Backtest:
         rows = [[METHODS[m], *(f"{score[f'{m}_error']:.1%}" for score in scores)] for m in methods]
         rows.append(["within the 90% band", *(f"{score['covered']:.0%}" for score in scores)])
         yield Table(["", "subscribers", "recurring revenue"], rows)
-        if (best := min(methods, key=lambda m: scores[0][f"{m}_error"])) != "forecast":
-            yield Note(
-                f"On this history '{METHODS[best]}' did better for subscribers. Try `rates`, or another market size."
-            )
+        error, best = min((scores[0][f"{method}_error"], method) for method in methods)
+        if error < scores[0]["forecast_error"] - CLEARLY:
+            yield Note(f"'{METHODS[best]}' did better for subscribers here. Try other `rates`, or another market size.")
         asked = history.list_prices[self.origins[0] :, 0, history.has_list_price]
         if np.nan_to_num(np.diff(asked, axis=0)).any():
             yield Note("List prices changed during the backtest, which none of the methods was told.")
 
     def chart(self) -> Chart:
-        return _chart("Backtest", self.history, self.table.records())
+        return _chart("Backtest", self.history, self.table)
 
 
 class Earlier:
@@ -161,13 +167,7 @@ class Earlier:
         yield Heading(f"The forecast from {rows[0]['origin']}, against what happened")
         for measure, written in zip(SCORED, ("{:,.0f}".format, calendar.money), strict=True):
             row = max((row for row in rows if row["measure"] == measure), key=lambda row: row["date"])
-            side = (
-                "below"
-                if row["actual"] < row["forecast_low"]
-                else "above"
-                if row["actual"] > row["forecast_high"]
-                else "within"
-            )
+            side = ("below", "within", "above")[(row["actual"] >= row[BAND[1]]) + (row["actual"] > row[BAND[2]])]
             text = (
                 f"{measure.replace('_', ' ').capitalize()} on {row['date']}: {written(row['actual'])}, "
                 f"{side} the forecast of {in_words(row, 'forecast', written)}."
@@ -175,4 +175,4 @@ class Earlier:
             yield text if side == "within" else Note(text)
 
     def chart(self) -> Chart:
-        return _chart("The earlier forecast", self.history, self.table.records())
+        return _chart("The earlier forecast", self.history, self.table)

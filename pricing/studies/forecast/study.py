@@ -13,7 +13,7 @@ from pricing.studies.forecast.bands import banded, by_period, in_words
 from pricing.studies.forecast.config import ForecastConfig
 from pricing.studies.forecast.futures import MEASURES, Futures, draws_for, futures
 from pricing.studies.forecast.rates import MovingRates
-from pricing.studies.forecast.scoring import Backtest, Earlier
+from pricing.studies.forecast.scoring import Backtest, Earlier, beside_actuals
 from pricing.studies.outlook import first_move
 from pricing.studies.uncertainty.draws import Numbers
 
@@ -30,10 +30,11 @@ class ForecastResult(Result):
     """The expected path, with 90% bands."""
 
     def __init__(self, basis: Basis, config: ForecastConfig) -> None:
-        self._market, self._model, self._config = basis.market, basis.market.model, config
+        self._market, self._model = basis.market, basis.market.model
         fit = basis.fit if basis.fit and basis.fit.billing else None
         if fit is None and (keys := [key for key in ("rates", "backtest", "earlier") if getattr(config, key)]):
             raise InputError(Fault((*AT, key), "needs the billing history; add `fit.subscriptions`") for key in keys)
+        self._history = fit.history if fit and self._model.start else None
         self._schedule = basis.schedule(config.schedule, (*AT, "schedule"))
         self.periods = config.periods or USUAL_YEARS * self._model.periods_a_year
         self.draws = draws_for(basis, self.periods, config.draws)
@@ -143,9 +144,9 @@ class ForecastResult(Result):
 
     def charts(self) -> Iterator[Chart]:
         x, plans = "date" if self._model.start else "period", self._tables["forecast_by_plan.csv"]
-        yield Chart(
-            "Subscribers", "line", "count", self._total, x, "subscribers", None, "subscribers_low", "subscribers_high"
-        )
+        band = "subscribers", "subscribers_low", "subscribers_high"
+        lines = [[row[x], "forecast", *(row[key] for key in band)] for row in self._total.records()]
+        yield beside_actuals("Subscribers", self._history, x, lines)
         yield Chart("Revenue", "line", "money", self._total, x, "revenue", None, "revenue_low", "revenue_high")
         if len(plans.rows) > len(self._total.rows):
             yield Chart("Subscribers by plan", "line", "count", plans, x, "subscribers", "plan")
