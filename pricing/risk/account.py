@@ -65,6 +65,7 @@ class Scorer:
             account.tables["backtest"] += test.accuracy()
             account.tables["calibration"] += test.calibration(config)
             account.tables["dates"] += test.dates(account.last_order, config.fixed_delay_days)
+        account.untested = bool(config.backtests) and not account.tables["backtest"]
         return account
 
     def _sampled(self, bought: Frame, keys: list[str]) -> tuple[Frame, Sample]:

@@ -22,10 +22,11 @@ def auc(gone: np.ndarray, score: np.ndarray) -> float | None:
 
 
 def cut_offs(sample: Sample, model: Model, wanted: int) -> list[int]:
-    """A horizon apart, back from the last order."""
+    """A horizon apart, back from the last order, while half a horizon of history comes before."""
     seen = sample.last_order(model.as_of)
+    earliest = sample.opening(seen) + max(LEAST_HISTORY, model.horizon_days / 2)
     days = (seen - n * model.horizon_days for n in range(wanted, 0, -1))
-    return [day for day in days if day > sample.opening(seen) + LEAST_HISTORY]
+    return [day for day in days if day > earliest]
 
 
 def _by_recency(sample: Sample, cut: int, horizon: int, silence: np.ndarray) -> np.ndarray | None:

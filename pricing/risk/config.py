@@ -74,7 +74,7 @@ class Contact(Section):
 
 class CampaignTest(Section):
     baseline: Share | None = Field(None, gt=0, lt=1)
-    """The share who order with no campaign. Default: that of your repeat customers, within one reorder cycle."""
+    """The share who order with no campaign. Default: that of your repeat customers, within their typical gap."""
     lift: Share = Field(0.15, ge=0.001)
     """The least change worth finding, as a share of the baseline."""
     significance: Share = Field(0.05, gt=0, le=0.5)

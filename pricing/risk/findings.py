@@ -34,6 +34,7 @@ class Account:
     sampled: int
     last_order: int
     repeat_orders: int  # in the sample
+    untested: bool = False  # though backtests were asked for
     expected_silent: float = 0.0
     bands: dict[Band, int] = field(default_factory=lambda: dict.fromkeys(BANDS, 0))
     revenue_at_risk: dict[Band, float] = field(default_factory=lambda: dict.fromkeys(BANDS, 0.0))

@@ -40,9 +40,11 @@ def definitions(sample: Sample, config: ChurnConfig) -> Iterator[Row]:
 
 
 def conversion(sample: Sample, as_of: int, horizon: int, config: ChurnConfig) -> Iterator[Row]:
-    """Each day for a month, repeat customers are put in bands, and convert if they order within one reorder cycle."""
+    """Each day for a month, repeat customers are put in bands, and convert if they order within their typical cycle."""
     seen = sample.last_order(as_of)
-    window = reorder_cycle(sample.at(seen))
+    now = sample.at(seen)
+    repeating = is_repeat(now, config.repeat)
+    window = reorder_cycle(take(now, repeating) if repeating.any() else now)
     days = range(max(seen - window - TEST_DAYS + 1, sample.opening(seen) + LEAST_HISTORY), seen - window + 1)
     if not days:
         return

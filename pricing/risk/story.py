@@ -29,6 +29,8 @@ def notes(account: Account) -> Iterator[str]:
             f"History is too short for a horizon of {model.horizon_days} days: no past cut-off has a whole horizon "
             "after it. Risk comes from the purchase process alone, untested; a shorter horizon_days can be tested."
         )
+    elif account.untested:
+        yield f"History is too short to backtest a horizon of {model.horizon_days} days; a shorter one can be tested."
     if left_out := account.counts["pairs left out"]:
         yield f"{left_out:,} customer-product pairs bought only once are left out; see `pairs`."
 
