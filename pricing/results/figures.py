@@ -211,7 +211,7 @@ class Figure:
             values = {"x": [max(p.y, p.ends[1], 0) for p in points], "y": y, "textposition": "middle right"}
             values |= {"text": [f" {self._written(p.y)}" for p in points], "mode": "text", "cliponaxis": False}
             data += [trace, values | {"hoverinfo": "skip", "showlegend": False, "textfont": {"size": 11, "color": INK}}]
-        names = {
+        names: Json = {
             "tickvals": list(rows.values()),
             "ticktext": list(map("<br>".join, labels)),
             "range": [len(rows) - 0.5, -0.5],

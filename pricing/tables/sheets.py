@@ -89,12 +89,15 @@ class Opener:
         return self._text(name, path, zipped=magic.startswith(b"\x1f\x8b"))
 
     def frame(self, frame: Any) -> Sheet:
-        if hasattr(frame, "set_axis"):
-            frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
-            header = list(map(str, frame.columns))
-            view = self._register(frame.set_axis(_numbered(len(header)), axis=1))
-            return Sheet("the data frame", header, view)
-        return self._typed("the data frame", self._register(_Stream(frame.lazy().collect())))
+        name = "the data frame"
+        if not hasattr(frame, "set_axis"):
+            return self._typed(name, self._register(_Stream(frame.lazy().collect())))
+        frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
+        # DuckDB knows no periods or intervals, even in a column that is not used.
+        unknown_types = [c for c, kind in frame.dtypes.items() if str(kind).startswith(("period", "interval"))]
+        plain = frame.astype(dict.fromkeys(unknown_types, "string")).set_axis(_numbered(frame.shape[1]), axis=1)
+        with _reading(name):
+            return Sheet(name, list(map(str, frame.columns)), self._register(plain))
 
     def _register(self, data: Any) -> str:
         self.connection.register(view := f"given_{uuid4().hex}", data)
