@@ -186,7 +186,7 @@ def test_parquet_workbooks_and_frames_read_the_same(write, tmp_path):
     frame = pd.DataFrame(typed())
     zoned = frame.assign(start_date=frame.start_date.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
     frames = [frame, frame.set_index("customer_id"), zoned, frame.astype({"plan": "category", "price": "float32"})]
-    frames += [frame.assign(start_date=frame.start_date.dt.to_period('D'), bin=pd.cut(frame.price, 2))]
+    frames += [frame.assign(start_date=frame.start_date.dt.to_period("D"), bin=pd.cut(frame.price, 2))]
     frames += [pl.DataFrame(typed()), pl.LazyFrame(typed())]
     for source in [TableSource.of(tmp_path / "s.parquet"), *(TableSource(frame=x) for x in frames)]:
         assert read(source) == EXPECTED
