@@ -1,5 +1,9 @@
+import os
 import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -27,6 +31,7 @@ def test_every_example_makes_a_valid_project(path, tmp_path):
         assert pricing.check(config).plans.subscribers.min() > 0
 
 
+@pytest.mark.xdist_group("billing")
 def test_the_simulated_history_goes_from_csv_to_schedule(tmp_path):
     run = pricing.run(init(tmp_path, "billing"), tmp_path / "out")
     assert "SIMULATED" in (tmp_path / "config.yaml").read_text()
@@ -61,6 +66,29 @@ def test_the_streaming_model_matches_its_sources():
     market = pricing.load(ROOT / "configs/streaming.yaml").market
     never = market.graph.states[0]
     assert 1 - never.households * (1 - never.staying) / whole.signups == pytest.approx(0.4, abs=0.05)
+
+
+@pytest.mark.xdist_group("billing")
+@pytest.mark.parametrize("page", ["README.md", "docs/walkthrough.md"])
+def test_the_manuals_commands_work(page, tmp_path):
+    blocks = [
+        block for block in re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL) if "venv" not in block
+    ]
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["sh", "-ec", "".join(blocks)], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "Next change" in done.stdout
+    assert (tmp_path / "mine/results/report.html").is_file()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_the_manuals_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / name if name else page).exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_the_reference_is_current_and_explains_every_key():

@@ -1,17 +1,14 @@
 """The posterior mode of a binomial logit regression, by L-BFGS in coordinates where its curvature is about one."""
 
-from typing import Any
-
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
 from pricing.chain.kernel import kernel
 from pricing.errors import ConvergenceError
+from pricing.estimation.descent import minimise
 
 TOLERANCE = 1e-3  # of the gradient, which here is about the distance to the mode in standard deviations
-MAX_STEPS = 500
 
 
 @kernel
@@ -25,27 +22,12 @@ def _climb(
     to_prior: Array,
     prior: Array,
 ) -> tuple[Array, Array]:
-    import optax
-
     def loss(step: Array) -> Array:
         moved = logit + (value * (to_effects @ step)[column]).sum(axis=1)
         misfit = trials * (jax.nn.softplus(moved) - jax.nn.softplus(logit)) - hits * (moved - logit)
         return misfit.sum() + 0.5 * ((prior + to_prior @ step) ** 2).sum()
 
-    search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=40, increase_factor=10.0)
-    solver = optax.lbfgs(scale_init_precond=False, linesearch=search)
-
-    def improve(now: tuple[Any, ...]) -> tuple[Any, ...]:
-        step, state, _, count = now
-        height, slope = jax.value_and_grad(loss)(step)
-        update, state = solver.update(slope, state, step, value=height, grad=slope, value_fn=loss)
-        return step + update, state, jnp.abs(slope).max(), count + 1
-
-    start = jnp.zeros(len(prior))
-    step, _, slope, _ = lax.while_loop(
-        lambda now: (now[2] > TOLERANCE) & (now[3] < MAX_STEPS), improve, (start, solver.init(start), jnp.inf, 0)
-    )
-    return step, slope
+    return minimise(loss, len(prior), TOLERANCE)
 
 
 def _padded(array: np.ndarray, *shape: int) -> np.ndarray:

@@ -5,17 +5,18 @@ In a reference state a household's chances of moving and staying are Dirichlet, 
 draw, so all of a household's history tells about it. The draw is integrated out over `NODES`.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.nn import log_sigmoid, log_softmax, logsumexp
 
 from pricing.chain.kernel import kernel, on_device
 from pricing.chain.steps import rows_of
 from pricing.errors import ConvergenceError
+from pricing.estimation.descent import minimise
 from pricing.market.response import Array as AnyArray
 
 NODES = np.arange(-16, 12) / 3  # logs of multipliers on the odds
@@ -23,7 +24,6 @@ SPREAD = (0.2, 1.5)  # of 1 / sqrt(shape); the nodes cannot hold a narrower one
 USUAL_SPREAD, SPREAD_DOUBT = -2.0, 1.5  # its prior, on the logit scale between those limits
 EFFECT_DOUBT, STATE_DOUBT = 1.0, 0.5
 DRAWS, LATTICE = 34, (1, 21, 9)
-MAX_STEPS = 500
 TOLERANCE = 0.01  # on the gradient, in units of about one standard error
 NUDGE = 1e-5
 
@@ -90,21 +90,7 @@ def _gradient(weights: Array, sample: Sample) -> Array:
 @kernel
 def _minimise(start: Array, basis: Array, sample: Sample) -> tuple[Array, Array]:
     """Over `start + basis @ x`."""
-    import optax  # not needed once the kernel is on disk
-
-    solver = optax.lbfgs(linesearch=optax.scale_by_backtracking_linesearch(30, increase_factor=10.0))
-
-    def loss(x: Array) -> Array:
-        return _loss(start + basis @ x, sample)
-
-    def step(now: tuple[Array, Any, Array, int]) -> tuple[Array, Any, Array, int]:
-        x, state, _, count = now
-        value, gradient = jax.value_and_grad(loss)(x)
-        update, state = solver.update(gradient, state, x, value=value, grad=gradient, value_fn=loss)
-        return x + update, state, jnp.abs(gradient).max(), count + 1
-
-    first = 0 * start, solver.init(start), jnp.array(jnp.inf), 0
-    x, _, steepness, _ = lax.while_loop(lambda now: (now[2] > TOLERANCE) & (now[3] < MAX_STEPS), step, first)
+    x, steepness = minimise(lambda x: _loss(start + basis @ x, sample), len(start), TOLERANCE)
     return start + basis @ x, steepness
 
 
