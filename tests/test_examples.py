@@ -86,7 +86,8 @@ def test_the_manuals_commands_work(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_manuals_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (target := page.parent / name if name else page).exists()
+        target = page.parent / name if name else page
+        assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
