@@ -11,11 +11,11 @@ import numpy as np
 from pricing.chain.kernel import kernel
 from pricing.risk.descent import minimise
 from pricing.risk.paper import durations
-from pricing.risk.process import Traced, believe
+from pricing.risk.process import Belief, Traced, believe
 from pricing.tables.frames import Columns
 
 STEADY = ("orders", "one order", "order value", "units", "mean gap", "fluctuation")
-SIGNALS = ("stopped", *STEADY, "slow", "silence", "to longest", "to shortest", "overdue", "recent pace")
+SIGNALS = ("stopped", *STEADY, "slow", "silence", "to longest", "to shortest", "overdue", "recent pace", "skipped")
 OF_STOPPED = 1 + len(STEADY)
 # A correction's standard deviation before any data: per standard deviation of a signal, overall, and for the season.
 SIGNAL_PRIOR, LEVEL_PRIOR, SEASON_PRIOR = 0.12, 0.1, 0.35
@@ -35,7 +35,7 @@ def facts(rows: Columns, log_gap: np.ndarray) -> Columns:
     }
 
 
-def _signals(rows: Traced, odds: jax.Array, horizon: jax.Array) -> jax.Array:
+def _signals(rows: Traced, belief: Belief, odds: jax.Array, horizon: jax.Array) -> jax.Array:
     gaps, silence, repeated = rows["gaps"], rows["silence"], rows["gaps"] > 0
     age, tempered = rows["span"] + gaps * rows["day"] / 2 + silence, 3 * jnp.arcsinh(odds / 3)
     ratios = {
@@ -51,6 +51,10 @@ def _signals(rows: Traced, odds: jax.Array, horizon: jax.Array) -> jax.Array:
     signals = {name: jnp.log(ratio) for name, ratio in ratios.items()}
     signals |= {"stopped": tempered[0], "slow": tempered[1], "one order": 1.0 * ~repeated}
     signals |= {"fluctuation": rows["fluctuation"], "overdue": 1.0 * (repeated & (silence >= rows["longest"]))}
+    # A regular buyer who has skipped an order tends to come back a cycle later, which the horizon may not reach.
+    missed, reach = jnp.stack([silence, silence + horizon]) / jnp.exp(belief.centre)[None]
+    regular = belief.regular / (belief.regular + belief.casual)
+    signals["skipped"] = regular * (missed > 1) * (missed < 2) * jnp.tanh(10 * (reach - 2))
     return jnp.stack([signals[name] for name in SIGNALS])
 
 
@@ -60,7 +64,7 @@ def predict(rows: Traced, process: jax.Array, correction: jax.Array, horizon_day
     belief, silence, horizon = believe(process, rows), rows["silence"], horizon_days * rows["day"]
     active, slow = belief.active(silence), belief.active(silence + horizon)
     odds = jnp.log(jnp.stack([belief.stopped / active, slow / jnp.maximum(active - slow, 1e-305)])).clip(-16, 16)
-    signals = _signals(rows, odds, horizon)
+    signals = _signals(rows, belief, odds, horizon)
     # Nothing is extrapolated beyond what the corrections were learnt on.
     shift = correction[:-1, 2:].T @ signals.clip(correction[:-1, :1], correction[:-1, 1:2])
     stopped, slow = jax.nn.sigmoid(odds + shift + correction[-1, 2:, None])
