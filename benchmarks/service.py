@@ -18,7 +18,7 @@ from pricing.service.broker import Letter, connected
 from tests.broker import RabbitMQ, wait_for
 from tests.service_shop import Shop
 
-SIZES = (100_000, 400_000)
+SIZES = (100_000, 300_000)
 
 
 def bodies(count):
@@ -81,7 +81,7 @@ def ingest(folder):
     with RabbitMQ(folder / "rabbit") as rabbit:
         os.environ["PRICING_BROKER_URL"] = rabbit.url()
         header = ["Messages", "Consumer", "Messages a second", "Of bare", "CPU µs a message", "Peak MB"]
-        print_table("Ingest from a full queue", header, rows(rabbit))
+        print_table("Ingest from a full queue (the scorer's process waits, and is not counted)", header, rows(rabbit))
 
 
 def commands(folder):

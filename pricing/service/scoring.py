@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Iterator
 from datetime import date, datetime
+from importlib.metadata import version
 from sqlite3 import Row
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 AT_A_TIME = 5000  # customers to a transaction, so that the consumer is never kept waiting for long
 REFIT_SHARE = 0.2  # of an account's customers: once so many have changed, its model is learnt again
+VERSION = version("subscription-pricing")
 LINE = ["customer", "day", "product", "quantity", "amount"]
 
 _CHANGED = "SELECT DISTINCT customer FROM orders CROSS JOIN customers USING (customer) WHERE serial > ? AND account = ?"
@@ -57,7 +59,9 @@ def _today(store: Store) -> int:
 
 
 def _scoring_settings(store: Store) -> str:
-    return store.settings.churn.model_dump_json(exclude={"orders"}) + store.settings.service.alerts.model_dump_json()
+    """A model is used only by the version and the settings that made it."""
+    churn, alerts = store.settings.churn, store.settings.service.alerts
+    return VERSION + churn.model_dump_json(exclude={"orders"}) + alerts.model_dump_json()
 
 
 def _clock(store: Store, account: Row) -> int:
