@@ -2,11 +2,10 @@
 
 import signal
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from hashlib import sha256
-from queue import Empty, SimpleQueue
 from typing import Any
 
 from pricing.service import alerts, privacy
@@ -87,9 +86,9 @@ class Consumer:
             self._set_behind(True)
         privacy.scrub(self.vault)
         with connected(self.settings) as broker:
-            inbox: SimpleQueue[Delivery] = SimpleQueue()
+            inbox: deque[Delivery] = deque()
             broker.declare_orders()
-            channel = broker.consume(lambda _, method, __, body: inbox.put(self._read(broker, method, body)))
+            channel = broker.consume(lambda _, method, __, body: inbox.append(self._read(broker, method, body)))
             self.has_connected, self.settled_at = True, time.monotonic() + broker.config.settle_seconds
             self.troubles.clear()
             log.info("consuming from %s", broker.config.orders)
@@ -99,7 +98,7 @@ class Consumer:
                     channel.basic_ack(batch[-1][0], multiple=True)
                 if channel.is_closed:
                     raise UnavailableError("the broker closed the connection, or the queue was deleted")
-                if self.is_behind and time.monotonic() >= self.settled_at and not broker.backlog() and inbox.empty():
+                if self.is_behind and time.monotonic() >= self.settled_at and not (broker.backlog() or inbox):
                     with self.vault.transaction():
                         self._set_behind(False)
                 yield
@@ -171,10 +170,9 @@ class Consumer:
             time.sleep(0.05)
 
 
-def _next_batch(inbox: SimpleQueue[Delivery]) -> list[Delivery]:
-    batch: list[Delivery] = []
+def _next_batch(inbox: deque[Delivery]) -> list[Delivery]:
+    """Looking now and then is cheaper than being woken for each message."""
     until = time.monotonic() + FLUSH_SECONDS
-    with suppress(Empty):
-        while len(batch) < BATCH:
-            batch.append(inbox.get(timeout=max(until - time.monotonic(), 0)))
-    return batch
+    while len(inbox) < BATCH and time.monotonic() < until:
+        time.sleep(0.02)
+    return [inbox.popleft() for _ in range(min(len(inbox), BATCH))]
