@@ -113,11 +113,16 @@ class RabbitMQ:
 
     def start(self):
         self.server = self._spawn(SERVER)
-        wait_for(self._answers)
+        wait_for(self._listens)
+        wait_for(self._admits)
 
-    def _answers(self):
+    def _admits(self):
+        with suppress(pika.exceptions.AMQPError), self.connect():
+            return True
+
+    def _listens(self):
         assert self.server.poll() is None, (self.folder / "output").read_text()
-        with suppress(pika.exceptions.AMQPError, OSError), self.connect():
+        with suppress(OSError), socket.create_connection((HOST, self.port)):
             return True
 
     def stop(self):

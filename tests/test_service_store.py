@@ -1,19 +1,22 @@
 """Messages, the store, its key and erasure, with no broker and no model."""
 
 import json
+import logging
 import os
 import re
 import shutil
+import socket
 import sqlite3
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from itertools import permutations
+from pathlib import Path
 
 import pytest
 
 from pricing import InputError
-from pricing.service import privacy
+from pricing.service import consumer, privacy
 from pricing.service.files import UnavailableError, append_lines
 from pricing.service.messages import BadMessageError, Parser, routing_key
 from pricing.service.vault import Vault
@@ -271,6 +274,23 @@ def test_an_interrupted_erasure_says_so_until_it_is_run_again(shop, monkeypatch)
     with Vault(shop.settings) as vault:
         privacy.scrub(vault)
     assert not shop.status()["erasure_unfinished"]
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_a_long_outage_of_the_broker_uses_up_no_sockets(shop, monkeypatch):
+    def failed(*arguments):
+        service._trouble(*arguments)
+        open_files.append(len(list(Path("/dev/fd").iterdir())))
+        service.stopping = len(open_files) == 12
+
+    monkeypatch.setattr(logging.getLogger("pika"), "propagate", False)  # pytest would keep its errors alive
+    with socket.socket() as deaf, Vault(shop.settings) as vault:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("PRICING_BROKER_URL", f"amqp://127.0.0.1:{deaf.getsockname()[1]}")
+        service, open_files = consumer.Consumer(vault), []
+        monkeypatch.setattr(service, "_wait_out", failed)
+        service.serve()
+    assert open_files[-1] <= open_files[2] + 3
 
 
 def test_half_a_line_is_removed_before_the_next_is_added(write):
