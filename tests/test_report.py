@@ -135,6 +135,12 @@ def test_each_kind_of_decision_is_put_in_words(given, headline, lead):
     assert found.files()["report.html"] == found.files()["report.html"]
 
 
+def test_many_changes_are_counted_in_the_headline(run):
+    decision = Decision(run.project.market, run.optimize, None)
+    decision.first = [{"period": 2, "change": change} for change in (0.12, 0.04, -0.05, 0.08)]
+    assert decision.headline() == "Raise 3 prices by 4% to 12%, and cut 1 price by 5% in May 2027"
+
+
 def test_a_report_on_customers_names_none(show):
     orders = pd.read_csv(ROOT / "configs/data/simulated_orders.csv", dtype=str)
     content = pricing.run({"churn": {"orders": orders}}).files()["report.html"]

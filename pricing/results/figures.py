@@ -208,7 +208,7 @@ class Figure:
             if any(p.ends[0] != p.ends[1] for p in points):
                 reach = {"array": [p.ends[1] - p.y for p in points], "arrayminus": [p.y - p.ends[0] for p in points]}
                 trace["error_x"] = reach | {"color": INK if is_bar else series.colour, "thickness": 1.2, "width": 3}
-            values = {"x": [max(p.y, p.ends[1], 0) for p in points], "y": y, "textposition": "middle right"}
+            values: Json = {"x": [max(p.y, p.ends[1], 0) for p in points], "y": y, "textposition": "middle right"}
             values |= {"text": [f" {self._written(p.y)}" for p in points], "mode": "text", "cliponaxis": False}
             data += [trace, values | {"hoverinfo": "skip", "showlegend": False, "textfont": {"size": 11, "color": INK}}]
         names: Json = {
