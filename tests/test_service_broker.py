@@ -1,5 +1,6 @@
 """The running service, against a real RabbitMQ."""
 
+import gc
 import json
 import os
 import re
@@ -24,7 +25,8 @@ from tests.broker import PASSWORD, SERVER, RabbitMQ, wait_for
 from tests.conftest import ROOT
 from tests.service_shop import Shop, order
 
-pytestmark = pytest.mark.xdist_group("broker")
+# pika leaves the sockets of an ended connection to the garbage collector.
+pytestmark = [pytest.mark.xdist_group("broker"), pytest.mark.filterwarnings("ignore::ResourceWarning")]
 NEVER_SCORES = 300  # settle_seconds
 
 
@@ -34,6 +36,7 @@ def server(tmp_path_factory):
         (pytest.fail if "PRICING_REQUIRE_PARTS" in os.environ else pytest.skip)("needs Debian's rabbitmq-server")
     with RabbitMQ(tmp_path_factory.mktemp("rabbit")) as server:
         yield server
+    gc.collect()
 
 
 @pytest.fixture

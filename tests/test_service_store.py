@@ -1,5 +1,6 @@
 """Messages, the store, its key and erasure, with no broker and no model."""
 
+import gc
 import json
 import logging
 import os
@@ -290,6 +291,7 @@ def test_a_long_outage_of_the_broker_uses_up_no_sockets(shop, monkeypatch):
         service, open_files = consumer.Consumer(vault), []
         monkeypatch.setattr(service, "_wait_out", failed)
         service.serve()
+    gc.collect()
     assert open_files[-1] <= open_files[2] + 3
 
 

@@ -1,5 +1,6 @@
 """RabbitMQ: connecting, declaring, and publishing that returns only once the broker has the messages safe."""
 
+import gc
 import os
 import re
 import ssl
@@ -64,6 +65,7 @@ def parameters(settings: Settings) -> pika.URLParameters:
 @contextmanager
 def connected(settings: Settings) -> Iterator["Broker"]:
     address = parameters(settings)
+    gc.collect()  # A connection that has ended keeps two sockets until it is collected.
     try:
         connection = pika.Connection(address, work_queue_maxsize=0)
         try:

@@ -1,6 +1,5 @@
 """The running service: take messages, commit them, acknowledge them; and send the alerts that the scorer leaves."""
 
-import gc
 import signal
 import time
 from collections import Counter, deque
@@ -163,7 +162,6 @@ class Consumer:
         if self.troubles.get(part) != str(error):
             log.warning("%s waits, and will try again: %s", part, error)
         self.troubles[part] = str(error)
-        gc.collect()  # A connection that failed keeps its sockets until it is collected.
 
     def _wait_out(self, part: str, error: Exception) -> None:
         self._trouble(part, error)
