@@ -263,6 +263,8 @@ def _cross_check(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
 
 def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
     model = market.model
+    if config.optimize or config.ltv or config.forecast or (config.counterfactual and not config.counterfactual.date):
+        yield from market.unknown_responses(market.graph.rates_at, rising=())
     if config.optimize:
         ranges, today = config.optimize.prices, market.graph.prices
         cuts = {name for name, given in ranges.items() if len(given.menu) == 1 and given.menu[0] <= today[name]}

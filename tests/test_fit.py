@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 import pricing
+from pricing.studies.readback import Readback
 
 SIZE = 60_000
 RISES = np.repeat([8.0, 10.0, 8.5, 10.0], [9, 9, 9, 9])
@@ -150,6 +151,47 @@ def test_kept_prices_become_legacy_and_show_no_shock():
     assert_finds(fitted, elasticity_signups=-1.2)
 
 
+def test_coupons_hide_no_response_and_lower_the_revenue():
+    rows = history()
+    rows.loc[rows.customer_id % 5 == 0, "price"] *= 0.7
+    fitted = pricing.fit(**section(rows))
+    assert_finds(fitted, elasticity_churn=0.7, shock=2.5)
+    paid = rows[rows.end_date.isna()].price.sum()
+    assert Readback(fitted.market, 0, []).plans.mrr.item() == pytest.approx(paid, rel=0.01)
+
+
+def test_an_introductory_price_is_not_the_list_price():
+    rows = history().sort_values(["customer_id", "start_date"], ignore_index=True)
+    is_first = (rows.start_date != rows.groupby("customer_id").end_date.shift()).to_numpy()
+    second_bill = rows.start_date + pd.DateOffset(months=1)
+    offer = rows[is_first].assign(price=rows.price / 2, end_date=second_bill)
+    rest = rows.assign(start_date=rows.start_date.mask(is_first, second_bill))
+    fitted = pricing.fit(**section(pd.concat([offer, rest])))
+    plan = fitted.market.model.plans["basic"]
+    assert (plan.price, plan.share_paid[1], plan.share_paid[2], plan.legacy) == (10, 0.5, 1, [])
+    assert plan.churn(1) == pytest.approx(churn(1), rel=0.1)
+    assert_finds(fitted, elasticity_churn=0.7)
+
+
+def test_a_price_too_new_to_be_measured_needs_the_responses_even_to_hold():
+    config = {"fit": section(history(np.repeat([8.0, 10.0], [35, 1]))), "forecast": {"periods": 1}}
+    with pytest.raises(pricing.InputError, match=r"elasticity\.churn = unknown"):
+        pricing.run(config)
+    assumed = {"fit.assume.defaults.elasticity": {"signups": -1, "churn": 0}}
+    fitted = pricing.fit(config, overrides=assumed)
+    chances = fitted.market.transition(fitted.market.today)[1]
+    assert chances[1, 0] == pytest.approx(0.012 * np.exp(1.2 * 0.2) * np.exp(-0.25), rel=0.04)
+
+
+def test_a_base_taken_up_over_its_first_month_is_no_wave_of_sign_ups():
+    rows = history(np.full(36, 10.0))
+    rows = rows[~(rows.end_date <= "2025-01-01")].assign(start_date=lambda x: x.start_date.clip(lower="2025-01-01"))
+    day = pd.to_timedelta(rows.customer_id % 28, "D")
+    fitted = pricing.fit(**section(rows.assign(start_date=rows.start_date + day, end_date=rows.end_date + day)))
+    assert fitted.history.first_complete == 1
+    assert fitted.rates.query("move == 'leave'").rate.iloc[0] == pytest.approx(churn(1), rel=0.1)
+
+
 def test_an_annual_plan_is_fitted_by_renewals():
     fitted = pricing.fit(**section(history(np.full(36, 10.0), term=12)))
     assert fitted.market.model.plans["annual"].term == 12
@@ -190,7 +232,7 @@ def test_one_price_gives_rates_but_asks_before_a_price_moves(tmp_path):
     with pytest.raises(pricing.InputError, match=r"basic.elasticity.churn = unknown: .*assume.*one price throughout"):
         pricing.run(config | optimize, tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    with pytest.raises(pricing.InputError, match="is needed to change the price of basic"):
+    with pytest.raises(pricing.InputError, match="is needed for another price of basic"):
         pricing.value(config, {"basic": [12]})
 
     assumed = {"elasticity": {"signups": -0.3, "churn": {"low": 0.1, "high": 0.2}}, "shock": 1}

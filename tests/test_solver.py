@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from quantecon.markov import DiscreteDP
 from scipy import optimize, sparse
 from scipy.spatial import Delaunay
 
@@ -111,13 +110,14 @@ def test_rules_hold_across_the_seam_of_an_endless_schedule():
 
 def grid_values(reference, menu, points, locate):
     """V* on a grid of shares, by QuantEcon's policy iteration; `locate` splits a share between grid points."""
+    markov = pytest.importorskip("quantecon.markov", reason="it needs numba, which lags the newest Python")
     rewards = np.array([[n @ reference.takings([c]) for c in menu] for n in points]).ravel()
     following = np.stack([points @ reference.matrix([c], [c]) for c in menu], axis=1).reshape(len(rewards), -1)
     corners, weights = locate(following)
     pairs = np.repeat(np.arange(len(rewards)), corners.shape[1])
     moves = sparse.csr_matrix((weights.ravel(), (pairs, corners.ravel())), (len(rewards), len(points)))
     states, actions = np.divmod(np.arange(len(rewards)), len(menu))
-    return DiscreteDP(rewards, moves, reference.discount, states, actions).solve("policy_iteration").v
+    return markov.DiscreteDP(rewards, moves, reference.discount, states, actions).solve("policy_iteration").v
 
 
 def test_two_states_match_quantecon_away_from_todays_path():

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from pricing.estimation.drawn import turning_points
 from pricing.estimation.exposure import MOSTLY_ON_CYCLE, off_cycle
 from pricing.estimation.moves import AGES
 from pricing.history.counts import Cells, History
 
 MOST_LEGACY = 2
+RECENT = 12  # periods
 NEGLIGIBLE = 0.005  # of a plan's subscribers, or of its price
 
 
@@ -42,13 +44,39 @@ def _is_kept(history: History, plan: int, bill: float) -> bool:
     return bool(cells.households[due] @ (cells.bill[due] == bill) > cells.households[due].sum() / 2)
 
 
-def _other_prices(history: History, plan: int, cells: Cells) -> Iterator[tuple[np.ndarray, float]]:
+def _share_paid(history: History, plan: int) -> dict[int, float]:
+    """By tenure, where newcomers still get prices off the list: coupons and offers, which follow the plan's price."""
+    cells, term = history.cells, history.terms[plan]
+    cells = cells.where((cells.plan == plan) & (cells.age > 0) & (cells.period >= len(history.dates) - RECENT))
+    off, tenure = np.isnan(cells.bill), (cells.age - 1) // term + 1
+    is_new = tenure <= 3
+    if (
+        not is_new.any()
+        or np.average(off, weights=cells.households * is_new) <= np.average(off, weights=cells.households) / 2
+    ):
+        return {}
+    asked = np.nan_to_num(history.list_prices[cells.period, cells.arm, plan], nan=history.prices_today[plan])
+    ages, band = np.unique(AGES[np.searchsorted(AGES, tenure, "right") - 1], return_inverse=True)
+    shares = np.bincount(band, np.where(off, cells.revenue * term / asked, cells.households)) / np.bincount(
+        band, cells.households
+    )
+    kept = turning_points(ages, shares, 2 * NEGLIGIBLE)
+    return (
+        dict(zip(ages[kept].tolist(), shares[kept].round(3).tolist(), strict=True))
+        if abs(shares - 1).max() > NEGLIGIBLE
+        else {}
+    )
+
+
+def _other_prices(
+    history: History, plan: int, cells: Cells, off_list: np.ndarray
+) -> Iterator[tuple[np.ndarray, float]]:
     """Who pays another price than the plan's, and what. The smaller groups are taken together at their mean."""
     today, least = history.prices_today[plan], NEGLIGIBLE * cells.households.sum()
     older = [b for b in np.unique(cells.bill) if b > 0 and not np.isclose(b, today) and _is_kept(history, plan, b)]
     older.sort(key=lambda bill: -cells.households @ (cells.bill == bill))
     groups = [cells.bill == bill for bill in older[:MOST_LEGACY]]
-    for group in [*groups, np.isnan(cells.bill) | np.isin(cells.bill, older[MOST_LEGACY:])]:
+    for group in [*groups, off_list | np.isin(cells.bill, older[MOST_LEGACY:])]:
         if (households := cells.households @ group) > least:
             price = cells.revenue @ group * history.terms[plan] / households
             if abs(price / today - 1) > NEGLIGIBLE:
@@ -61,7 +89,10 @@ def subscribers(history: History, plan: int) -> dict[str, Any]:
     term, on_list = int(history.terms[plan]), np.ones(len(cells.age), bool)
     written: dict[str, Any] = {"subscribers": float(cells.households.sum().round(2))}
     legacy = []
-    for group, price in _other_prices(history, plan, cells) if history.has_list_price[plan] else ():
+    if history.has_list_price[plan] and (shares := _share_paid(history, plan)):
+        written["share_paid"] = shares
+    off_list = np.isnan(cells.bill) & ("share_paid" not in written)
+    for group, price in _other_prices(history, plan, cells, off_list) if history.has_list_price[plan] else ():
         on_list &= ~group
         count = float(np.floor(100 * cells.households @ group) / 100)
         legacy.append({"price": price, "subscribers": count, "by_tenure": _bands(cells.where(group), term)})

@@ -15,23 +15,22 @@ def _share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.where(whole > 0, whole, 1)
 
 
-def off_list_bill(history: History, plan: int) -> float:
-    """The mean bill today of a plan's subscribers who pay no list price."""
-    today = history.today
-    off = today.where((today.plan == plan) & (today.age > 0) & np.isnan(today.bill))
-    if not off.revenue.sum() > 0:
-        return float(history.prices_today[plan])
-    return float(off.revenue.sum() * history.terms[plan] / off.households.sum())
-
-
 def prices_faced(history: History, cells: Cells) -> dict[str, np.ndarray]:
-    """For subscribers' cells: their price as a share above today's, and its rise now, next period and last."""
+    """For subscribers' cells: their price as a share above today's, and its rise now, next period and last.
+
+    Those who pay no list price are given the mean of those who do.
+    """
     found = np.zeros((len(FEATURES), len(cells.plan)))
     for plan in np.flatnonzero(history.has_list_price).tolist():
-        today, listed = history.prices_today[plan], (cells.plan == plan) & ~np.isnan(cells.bill)
-        found[0, cells.plan == plan] = off_list_bill(history, plan) / today - 1
+        listed, others = ((cells.plan == plan) & (np.isnan(cells.bill) == side) for side in (False, True))
         if listed.any():
             found[:, listed] = _of_plan(history, plan, cells.where(listed))
+            period, weight, count = cells.period[listed], cells.households[listed], len(history.dates)
+            means = _share(
+                np.array([np.bincount(period, x * weight, count) for x in found[:, listed]]),
+                np.bincount(period, weight, count),
+            )
+            found[:, others] = means[:, cells.period[others]]
     return dict(zip(FEATURES, found, strict=True))
 
 

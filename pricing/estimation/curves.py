@@ -3,8 +3,8 @@
 import numpy as np
 
 from pricing.estimation import exposure
-from pricing.estimation.drawn import LEVELS
 from pricing.estimation.fitting import Fitted
+from pricing.inputs.estimates import INTERVAL
 from pricing.results import Table
 
 
@@ -16,7 +16,7 @@ def rates_table(fitted: Fitted) -> Table:
         for point in zip(
             *(
                 x.tolist()
-                for x in (found.ages, found.centre, *np.quantile(found.draws, LEVELS, axis=0), found.concentration)
+                for x in (found.ages, found.centre, *np.quantile(found.draws, INTERVAL, axis=0), found.concentration)
             ),
             strict=True,
         )
@@ -38,7 +38,7 @@ def retention_table(fitted: Fitted) -> Table:
         weights = np.array([np.interp(bills, found.ages, unit) for unit in np.eye(len(found.ages))])
         centre, draws = (np.cumprod(1 - x @ weights, axis=-1) for x in (found.centre, found.draws))
         points = zip(
-            *(x.tolist() for x in (bills * term, observed, centre, *np.quantile(draws, LEVELS, axis=0))), strict=False
+            *(x.tolist() for x in (bills * term, observed, centre, *np.quantile(draws, INTERVAL, axis=0))), strict=False
         )
         rows += [[name, age, None if np.isnan(seen) else seen, *rest] for age, seen, *rest in points]
     return Table(["plan", "periods", "observed", "fitted", "low", "high"], rows)

@@ -23,6 +23,6 @@ def minimise(loss: Callable[[Array], Array], size: int, tolerance: float) -> tup
         update, state = solver.update(slope, state, point, value=height, grad=slope, value_fn=loss)
         return point + update, state, jnp.abs(slope).max(), count + 1
 
-    start = jnp.zeros(size), solver.init(jnp.zeros(size)), jnp.inf, 0
+    start: Any = jnp.zeros(size), solver.init(jnp.zeros(size)), jnp.inf, 0
     point, _, steepest, _ = lax.while_loop(lambda now: (now[2] > tolerance) & (now[3] < MAX_STEPS), improve, start)
     return point, steepest

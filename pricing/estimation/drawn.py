@@ -8,9 +8,7 @@ import numpy as np
 
 from pricing.errors import Location
 from pricing.estimation.terms import Rows
-from pricing.inputs.estimates import dotted
-
-LEVELS = (0.05, 0.95)
+from pricing.inputs.estimates import INTERVAL, dotted
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Drawn:
 
     @property
     def interval(self) -> tuple[float, float]:
-        low, high = np.quantile(self.draws, LEVELS)
+        low, high = np.quantile(self.draws, INTERVAL)
         return float(low), float(high)
 
 
@@ -29,6 +27,14 @@ def asking(count: int, **columns: Any) -> Rows:
     rows: Rows = defaultdict(lambda: np.zeros(count, int))
     rows.update((name, np.broadcast_to(column, count)) for name, column in columns.items())
     return rows
+
+
+def turning_points(ages: np.ndarray, values: np.ndarray, allowed: np.ndarray | float) -> list[int]:
+    """Enough of a curve's points that straight lines between them miss none by more than `allowed`."""
+    kept = sorted({0, len(ages) - 1})
+    while (missed := abs(np.interp(ages, ages[kept], values[kept]) - values) / allowed).max() > 1:
+        kept = sorted([*kept, missed.argmax()])
+    return kept
 
 
 def as_curve(ages: np.ndarray, centres: np.ndarray, draws: np.ndarray) -> Drawn | dict[int, Drawn]:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pricing.estimation.findings import with_findings
 from pricing.estimation.moves import Moves
 from pricing.estimation.rates import Rates
 from pricing.estimation.regression import Regression
-from pricing.estimation.responses import Responses
+from pricing.estimation.responses import MOVED, Responses
 from pricing.history.counts import History
 from pricing.market.lifecycle import Plan
 from pricing.market.setting import Setting
@@ -38,12 +39,24 @@ def fit_history(
     if not exposure.window(history) or not len(moves.subscribers["trials"]):
         message = f"shows no subscriber through a whole {history.period} and up to a bill, so no rate can be measured"
         raise InputError([Fault(("fit",), f"{message}; give a longer history, or a shorter `period`")])
-    return Fitted(moves)
+    fitted = Fitted(moves, history)
+    # Without its responses, a plan's rates are known only at the last price seen, which may not be today's.
+    last = history.list_prices[exposure.window(history)[-1], 0]
+    is_unseen = history.has_list_price & (abs(last / history.prices_today - 1) > MOVED)
+    is_unseen &= [
+        not (fitted.is_known(plan, "signups") and fitted.is_known(plan, "churn")) for plan in range(len(last))
+    ]
+    if is_unseen.any():
+        return Fitted(
+            replace(moves, history=replace(history, prices_today=np.where(is_unseen, last, history.prices_today))),
+            history,
+        )
+    return fitted
 
 
 class Fitted:
-    def __init__(self, moves: Moves) -> None:
-        self.moves, self.history = moves, moves.history
+    def __init__(self, moves: Moves, history: History) -> None:
+        self.moves, self.history = moves, history
         self.findings = [finding for plan in range(moves.count) for finding in Responses(moves, plan).all()]
         self.rates: dict[tuple[str, str], Rates] = {}  # by plan and move
         plans = {name: self._plan(plan) for plan, name in enumerate(self.history.plans)}
@@ -84,7 +97,7 @@ class Fitted:
             np.add.at(found[1], (rows["period"], flow), expected)
         return found[0], found[1]
 
-    def _is_known(self, plan: int, response: str) -> bool:
+    def is_known(self, plan: int, response: str) -> bool:
         at = ("plans", self.history.plans[plan], *["elasticity"] * (response != "shock"), response)
         return any(finding.at == at and finding.is_known for finding in self.findings)
 
@@ -92,6 +105,8 @@ class Fitted:
         history = self.history
         written: dict[str, Any] = {"price": float(history.prices_today[plan].round(4))}
         written |= {"term": int(history.terms[plan])} if history.terms[plan] > 1 else {}
+        if (measured := self.moves.history.prices_today[plan]) != history.prices_today[plan]:
+            written["rates_at"] = float(measured)
         written |= self._joining(plan) | self._going(plan)
         if (
             history.has_list_price[plan]
@@ -104,7 +119,7 @@ class Fitted:
         moves = self.moves
         if not (moves.is_dated and moves.can_join[-1, plan]):
             return {"new_signups": 0}
-        found = rates.joining(moves, moves.count, plan, self._is_known(plan, "signups"))
+        found = rates.joining(moves, moves.count, plan, self.is_known(plan, "signups"))
         self.rates[self.history.plans[plan], "join"] = found
         pool = exposure.never_subscribed(self.history, moves.market_size)
         room = rates.MOST_GOING / moves.count
@@ -112,9 +127,9 @@ class Fitted:
 
     def _going(self, plan: int) -> dict[str, Any]:
         moves, names = self.moves, self.history.plans
-        churn = rates.leaving(moves, plan, self._is_known(plan, "churn"), self._is_known(plan, "shock"))
+        churn = rates.leaving(moves, plan, self.is_known(plan, "churn"), self.is_known(plan, "shock"))
         targets = np.flatnonzero(moves.can_switch[plan]).tolist()
-        switches = [rates.switching(moves, plan, to, churn.ages, self._is_known(plan, "switch")) for to in targets]
+        switches = [rates.switching(moves, plan, to, churn.ages, self.is_known(plan, "switch")) for to in targets]
         churn, *switches = rates.leaving_room([churn, *switches])
         by_name = {names[to]: found for to, found in zip(targets, switches, strict=True)}
         self.rates[names[plan], "leave"] = churn
@@ -128,7 +143,7 @@ class Fitted:
         targets = np.flatnonzero(moves.can_join[plan]).tolist() if moves.is_dated else []
         if not targets or not moves.joining.rows["back"].any():
             return {"rejoin": 0}
-        parts = rates.leaving_room([rates.joining(moves, plan, to, self._is_known(to, "signups")) for to in targets])
+        parts = rates.leaving_room([rates.joining(moves, plan, to, self.is_known(to, "signups")) for to in targets])
         whole = self.rates[names[plan], "rejoin"] = rates.total(parts)
         shares = {
             names[to]: np.floor(1e4 * x.centre[0] / whole.centre[0]) / 1e4 for to, x in zip(targets, parts, strict=True)

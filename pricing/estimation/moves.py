@@ -19,6 +19,7 @@ LONGEST_AT_LEAST = 40  # periods
 BEYOND_DATA = 3  # times the longest age seen
 OPEN_MINDED = 4.0  # the prior width of an elasticity: wide enough that the data alone sets it
 CROSS_PRECISION = 0.3  # a cross response is fitted only where it could be told this closely from the plan's own
+TIMING = {"two_ahead": 2, "one_ahead": 1, "one_behind": -1}
 SCEPTICAL = 0.002  # the trust of terms that many histories lack, so that those lose little by them
 MOST_PLAN_PERIODS = 160
 
@@ -80,7 +81,8 @@ class Moves:
     def leaving(self) -> Regression:
         rows = self.subscribers | {"hits": self.subscribers["to"][:, -1]}
         rows = self._described(rows | {"group": self.term_group[rows["plan"]]}, rows["plan"])
-        rows |= self._rivals(rows, rows["plan"], rows["own"])
+        rows |= self._rivals(rows, rows["plan"], rows["own"]) | self._timing(rows, rows["plan"])
+        rows |= {f"{name}_unlisted": rows[name] * rows["off_list"] for name in ("own", "rise")}
         ages, few = self.ages(rows), self.ages(rows, FEW_AGES, 1)
         by_tenure = "age", few, bending(few)
         terms = [
@@ -97,7 +99,10 @@ class Moves:
             Term("shock", 1.0, 1, "plan", "rise"),
             Term("shock", 0.5, 0.3, "group", "rise", *by_tenure),
             *(Term("shock", 1.0, 0.01, times=spill) for spill in ("rise_to_come", "rise_past")),
+            # Prices off the list may or may not follow it, so they are no evidence of a response.
+            *(Term("past", OPEN_MINDED, times=f"{name}_unlisted") for name in ("own", "rise")),
             *self._cross("plan", 0.1),
+            Term("past", 0.5, SCEPTICAL, times="two_ahead"),  # nearer than that, it cannot be told from the shock
             *self._time(),
         ]
         return self._regress(rows, terms, 0)
@@ -128,6 +133,7 @@ class Moves:
         own = exposure.list_levels(self.history)[rows["period"], rows["arm"], rows["to"]]
         rows = self._described(rows | {"group": is_back * 1, "own": own, "back": is_back * 1.0}, rows["to"])
         rows |= self._rivals(rows, rows["to"], rows["own"]) | {"own_back": rows["own"] * is_back}
+        rows |= self._timing(rows, rows["to"])
         terms = [
             Term("level", 2.0, by="pair"),
             *self._curve(self.ages(rows), "", "plan", "back"),
@@ -136,6 +142,7 @@ class Moves:
             Term("elasticity", 0.4, 1, times="own_back"),
             Term("elasticity", 0.2, 1, "to", "own_back"),
             *self._cross("to", 0.3),
+            *(Term("past", 0.5, SCEPTICAL, times=name) for name in TIMING),
             *self._time(),
         ]
         return self._regress(rows, terms, 2)
@@ -188,6 +195,13 @@ class Moves:
             is_told = ((apart**2).sum(axis=0) > CROSS_PRECISION**-2) & (np.arange(self.count) != plan)
             levels[mine] *= is_told
         return {f"rival_{other}": levels[:, other] for other in range(self.count)} | {"rivals": levels.sum(axis=1)}
+
+    def _timing(self, rows: Rows, subject: np.ndarray) -> Rows:
+        """The list price a little later or earlier, less now: people may respond to the news, or take a while."""
+        levels = exposure.list_levels(self.history)
+        then = {name: (rows["period"] + shift).clip(0, len(levels) - 1) for name, shift in TIMING.items()}
+        now = levels[rows["period"], rows["arm"], subject]
+        return {name: (levels[period, rows["arm"], subject] - now) * rows["gain"] for name, period in then.items()}
 
     def _cross(self, by: str, scale: float) -> list[Term]:
         each = [Term("elasticity", scale, 0.5, by, f"rival_{other}") for other in range(self.count)]

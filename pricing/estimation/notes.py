@@ -75,9 +75,16 @@ def of_fit(fitted: Fitted, config: FitConfig) -> Iterator[str]:
             yield f"Nobody on {name} has reached a renewal yet, so its churn is a wide guess; see rates.csv."
         if moves.is_dated and not moves.can_join[-1, plan]:
             yield f"{name} has no recent first-time sign-ups, so the model gives it none."
+        if "rates_at" in data:
+            yield (
+                f"The price of {name} has only just changed, so its rates are those seen at {data['rates_at']:g}. "
+                "Even today's price needs the responses."
+            )
+        if "share_paid" in data:
+            yield f"Coupons and offers on {name} are taken to go on, as a share of its price (`share_paid`)."
         if old := data.get("legacy"):
             yield (
-                f"{sum(x['subscribers'] for x in old):,.0f} on {name} pay an older or discounted price. The model "
+                f"{sum(x['subscribers'] for x in old):,.0f} on {name} pay an older or special price. The model "
                 "keeps them at it, and lets future rises reach everyone else at once."
             )
     if moves.is_dated:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaincinv, expit, logit, ndtr
 
 from pricing.estimation import exposure
-from pricing.estimation.drawn import Drawn, as_curve, asking
+from pricing.estimation.drawn import Drawn, as_curve, asking, turning_points
 from pricing.estimation.findings import pooled
 from pricing.estimation.moves import AGES, Moves
 from pricing.estimation.regression import Z90, Normal, Regression
@@ -32,12 +32,7 @@ class Rates(NamedTuple):
         allowed, flat = np.maximum(CLOSE_ENOUGH * self.centre, sd / 2), pooled(self.centre, self.draws, sd**-2.0)
         if (abs(self.centre - flat.centre) < np.maximum(allowed, sd)).all():
             return flat
-        kept = sorted({0, len(self.ages) - 1})
-        while (
-            missed := abs(np.interp(self.ages, self.ages[kept], self.centre[kept]) - self.centre) / allowed
-        ).max() > 1:
-            kept = sorted([*kept, missed.argmax()])
-        return as_curve(*self.part(kept)[:3])
+        return as_curve(*self.part(turning_points(self.ages, self.centre, allowed))[:3])
 
 
 def _dirichlet(ages: np.ndarray, odds: Normal) -> Rates:

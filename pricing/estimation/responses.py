@@ -87,7 +87,10 @@ class Responses:
         leavers = np.array([np.interp(rows["age"], ages, unit) @ rows["hits"] for unit in np.eye(len(ages))])
         overall = pooled(found.mean, found.draws, leavers)
         finding, apart = judged(at, overall, 1, USEFUL[role]), found.draws - overall.draws[:, None]
-        if finding.verdict == MEASURED and (abs(found.mean - overall.centre) > apart.std(axis=0) + 1e-9).any():
+        if (
+            finding.verdict == MEASURED
+            and (abs(found.mean - overall.centre) > np.maximum(apart.std(axis=0), 0.1 * overall.centre)).any()
+        ):
             return replace(finding, curve=as_curve(ages, np.maximum(found.mean, 0), found.draws))
         return finding
 

@@ -72,9 +72,12 @@ def _offers(votes: Columns, steps: Columns) -> list[float]:
     for price in np.unique(steps["was"]):
         leaving, sold = _where(steps, steps["was"] == price), _where(votes, votes["price"] == price)
         up = _where(leaving, leaving["price"] > price)
-        if not len(up["rows"]) or steps["rows"][steps["price"] == price].sum() > 0.1 * sold["rows"].sum():
+        by_tenure = np.bincount(up["tenure"], up["rows"], 1)
+        # An offer follows the list price, so people are moved to it while it lasts, but never later.
+        moved_to = steps["rows"] @ ((steps["price"] == price) & (steps["tenure"] >= by_tenure.argmax()))
+        if not len(up["rows"]) or moved_to > 0.1 * sold["rows"].sum():
             continue
-        is_timed = np.bincount(up["tenure"], up["rows"]).max() >= max(3, 0.7 * leaving["rows"].sum())
+        is_timed = by_tenure.max() >= max(3, 0.7 * leaving["rows"].sum())
         full_since = votes["start"][np.isin(votes["price"], up["price"])].min()
         if is_timed and sold["rows"][sold["start"] >= full_since].sum() >= 0.2 * sold["rows"].sum():
             offers.append(price)

@@ -26,6 +26,7 @@ from pricing.tables.reader import Reader
 
 AT = ("fit", "subscriptions")
 MAX_PERIODS = 800
+MANY_ROWS = 200
 NEVER = 3_000_000  # later than any date
 UNUSABLE = {
     "with no customer": col("customer").is_null(),
@@ -137,6 +138,11 @@ def _opening(rows: Frame, starts: Columns, catalogue: Catalogue, calendar: Calen
         # Such a file meets each old subscriber at their first bill in it.
         windows = np.ceil(catalogue.days).astype(int)
         starts = _by_day(rows.group_by("customer").agg(col("start").min()), "start")
-    if (day := coverage.crowd_day(starts["start"], starts["rows"], windows.min())) is None:
+    day = coverage.crowd_day(starts["start"], starts["rows"], windows.min())
+    if day is None and starts["rows"].sum() >= MANY_ROWS:
+        # Or it takes them up over a month, each on their own billing day.
+        windows = np.maximum(windows, 31)
+        day = coverage.crowd_day(starts["start"], starts["rows"], windows.min())
+    if day is None:
         return np.full(len(windows), calendar.firsts[0], np.int32)
     return (day + np.minimum(windows, (calendar.as_of - day) // 2 + 1)).astype(np.int32)

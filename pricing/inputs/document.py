@@ -4,6 +4,7 @@ Scalars stay text, so a plan called `no` or `010` keeps its name; the schemas co
 """
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from pricing.inputs.text import read_text
 
 MAX_VALUES = 5_000_000
 MAX_DEPTH = 30
+_MISREAD = re.compile(r"(?i)yes|no|on|off|0[0-9_]+|=|<<")
 FRAME = "<data frame>"
 
 
@@ -113,12 +115,15 @@ class Document:
 
 
 class _PlainDumper(yaml.CSafeDumper):
-    """Writes text without quotes, as it was read."""
+    """Writes text without quotes, as it was read; but a name that other programs would misread is quoted."""
 
     yaml_implicit_resolvers = {}  # noqa: RUF012
 
     def ignore_aliases(self, data: Any) -> bool:
         return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "'" if _MISREAD.fullmatch(value) else style)
 
 
 _PlainDumper.add_representer(Frame, lambda dumper, frame: dumper.represent_str(str(frame)))

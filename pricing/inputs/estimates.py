@@ -16,6 +16,7 @@ from pricing.inputs.numbers import MAX_PERIODS, NUMBER_SCHEMA, Range
 
 # A float, or an array with one entry for each draw. Models are expanded with plain arithmetic on either.
 Value = Any
+INTERVAL = (0.05, 0.95)
 UNKNOWN = "unknown"
 ALL_BUT_ZERO = 1e-100
 _FORMS = (("low", "high"), ("low", "likely", "high"), ("mean", "sd"), ("median", "sigma"), ("draws",))

@@ -105,8 +105,8 @@ class Wiring:
             discount=np.repeat(np.broadcast_to(discount, draws), count).astype(dtype),
             subscriber=by_state([state.bill is not None for state in states], float),
             bill=by_state([first_bill + (self.taps[s.bill] if s.bill else 0) for s in states], np.int32),
-            billed=by_state([state.bill is not None and state.is_billed for state in states], float),
-            term=by_state([state.term for state in states], float),
+            billed=by_state([s.share_paid * s.is_billed if s.bill else 0 for s in states], float),
+            recurring=by_state([s.share_paid / s.term if s.bill else 0 for s in states], float),
             fee=by_state([state.fee for state in states]),
             cost=by_state([state.cost for state in states]),
             fixed_prices=np.array(fixed, float),
@@ -153,7 +153,7 @@ def some_draws(chain: Chain, start: int, count: int) -> Chain:
     """The chain of `count` consecutive draws."""
     size = chain.households.shape[1]
     part = slice(start * size, (start + count) * size)
-    by_state = ("discount", "subscriber", "bill", "billed", "term", "fee", "cost")
+    by_state = ("discount", "subscriber", "bill", "billed", "recurring", "fee", "cost")
 
     def leading(rows: Arrivals) -> Arrivals:
         return Arrivals(*(x[..., : len(rows.dest) // len(chain.households) * count] for x in rows))

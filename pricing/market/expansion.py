@@ -29,8 +29,11 @@ def expand(model: LifecycleModel, menus: Mapping[str, Sequence[float]]) -> Graph
         graph.states += market.states
         if len(graph.states) / done * len(parts) > MAX_STATES:
             raise too_large(f"about {len(market.states) * len(parts):,} states", f"{MAX_STATES:,}")
-    if len({state.name for state in graph.states}) < len(graph.states):
-        faults.append(Fault(("plans",), "two plans' names give the same state names; rename one"))
+    owners: dict[str, State] = {}
+    if clash := next((state for state in graph.states if owners.setdefault(state.name, state) is not state), None):
+        faults.append(
+            Fault(("plans",), f"'{clash.plan}' and '{owners[clash.name].plan}' give the same state names; rename one")
+        )
     if faults:
         raise InputError(faults)
     graph.unknown = _unknown_responses(parts)
@@ -48,6 +51,8 @@ def _name_prices(
             today: Value = getattr(plan, offer).price if offer else plan.price
             graph.prices[name] = today
             graph.terms[name] = plan.term
+            if plan.rates_at and not offer:
+                graph.rates_at[name] = plan.rates_at
             if plan.prices_seen and not offer:
                 graph.seen[name] = min(plan.prices_seen), max(plan.prices_seen)
             if owners.setdefault(name, (plan_name, offer)) != (plan_name, offer):

@@ -70,6 +70,7 @@ class State:
     bill: Tap | None = None  # a state with a bill holds subscribers
     term: int = 1  # periods that one bill covers
     is_billed: bool = True  # false between the bills of a longer term
+    share_paid: float = 1.0  # of the bill, after discounts
     cost: Value = 0.0
     fee: Value = 0.0
     plan: str = ""
@@ -89,5 +90,6 @@ class Graph:
     seasons: dict[str, np.ndarray] = field(default_factory=dict)  # log multipliers for a year, from period 0
     locked_at: dict[str, list[float]] = field(default_factory=dict)  # where subscribers keep their price
     seen: dict[str, tuple[float, float]] = field(default_factory=dict)  # the range in which responses were measured
+    rates_at: dict[str, float] = field(default_factory=dict)  # prices, not today's, at which rates are stated
     unknown: dict[str, list[Location]] = field(default_factory=dict)  # responses to each price that nobody has given
     assumptions: list[str] = field(default_factory=list)

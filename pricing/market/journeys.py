@@ -6,6 +6,8 @@ which state comes next. States are found by following moves, so the levers combi
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pricing.inputs.estimates import Curve, Value
 from pricing.market.arrays import MAX_STATES, too_large
 from pricing.market.audience import Audience
@@ -85,7 +87,10 @@ class Journeys:
     def response(self, plan: str, elasticity: Value, offer: str = "", tap: Tap | None = None) -> Slopes:
         """A lasting response to a plan's price or offer, or to the bill that `tap` gives in its place."""
         name = self.audience.price_of[plan, offer]
-        return {level(tap or Tap(name), self.graph.prices[name]): elasticity * self.audience.sensitivity}
+        return {
+            level(tap or Tap(name), self.graph.rates_at.get(name, self.graph.prices[name])): elasticity
+            * self.audience.sensitivity
+        }
 
     def season(self, name: str) -> Slopes:
         return {name: 1.0} if name in self.graph.seasons else {}
@@ -95,7 +100,7 @@ class Journeys:
         curves = [plan.churn, plan.shock, plan.elasticity.churn, plan.elasticity.switch, *plan.switch.values()]
         curves += [cross.churn for cross in plan.cross_elasticity.values()]
         past_delay = -(-self.delay // plan.term) + 2 if self.delay else 1
-        return max(past_delay, *(curve.length for curve in curves if curve))
+        return max(past_delay, *plan.share_paid, *(curve.length for curve in curves if curve))
 
     def _name_of(self, member: Member) -> str:
         def of_deal(deal: Deal) -> str:
@@ -162,11 +167,16 @@ class Journeys:
             bill=bill,
             term=plan.term,
             is_billed=member.position == 0,
+            share_paid=1.0 if member.deal.kind in OFFERS else self._share_paid(member),
             cost=plan.cost,
             fee=plan.fee,
             plan=member.plan,
             segment=self.audience.segment,
         )
+
+    def _share_paid(self, member: Member) -> float:
+        points = sorted(self.plans[member.plan].share_paid.items())
+        return float(np.interp(member.tenure, *np.transpose(points))) if points else 1.0
 
     def _faced(self, member: Member) -> tuple[Deal, Tap, Tap]:
         """The deal and the bill that a member weighs at the end of a term, and the bill before it."""

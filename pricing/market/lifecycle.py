@@ -125,6 +125,10 @@ class Plan(Section):
     """Periods that one bill covers: 12 for an annual plan. Its tenure, churn and switching count in terms."""
     prices_seen: Annotated[list[Price], Field(min_length=1)] | None = None
     """The prices at which its responses were measured. An optimum outside them gets a note."""
+    rates_at: Price | None = None
+    """The price at which its rates are stated, where today's is too new to have been measured."""
+    share_paid: dict[SomePeriods, Factor] = Field(default_factory=dict)
+    """The mean share of the price that is paid after coupons and offers, at some tenures: {1: 0.5, 3: 0.97}."""
     subscribers: Count = None
     """Today's, those on legacy prices included."""
     by_tenure: Bands | None = None

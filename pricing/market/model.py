@@ -163,7 +163,7 @@ class Market:
         """A fault for each response that is needed before these prices can move. By default all may rise."""
         remedy = "assume a number or a range, in the model or under `fit.assume`"
         faults = (
-            Fault(at, f"is needed to change the price of {name}; {remedy}")
+            Fault(at, f"is needed for another price of {name}; {remedy}")
             for name in dict.fromkeys(moving)
             for at in self.graph.unknown.get(name, ())
             if "shock" not in at[2:] or ((rising is None or name in rising) and not self.graph.locked_at)
@@ -233,14 +233,16 @@ class Market:
 
     def general_form(self) -> dict[str, Any]:
         """The same model with every state and move written out."""
-        simple = all(state.term == 1 for state in self.graph.states) and not self.inflation
+        simple = all(state.term == state.share_paid == 1 for state in self.graph.states) and not self.inflation
         responses: dict[Signal | str, tuple[str, str]] = {}
         for name, (lasting, passing) in general.signals(self.graph.prices).items():
             responses |= {lasting: ("elasticity", name), passing: ("shock", name)}
         if faults := self.unknown_responses(self.prices):
             raise InputError(faults)
         if not simple or not self.wiring.signals.keys() <= responses.keys():
-            raise InputError("the general form cannot hold longer terms, offers, grandfathering, seasons or inflation")
+            raise InputError(
+                "the general form cannot hold longer terms, discounts, grandfathering, seasons or inflation"
+            )
         states: dict[str, Any] = {}
         moves: list[dict[str, Any]] = []
         for state in self.graph.states:

@@ -36,8 +36,8 @@ class Chain(NamedTuple):
     discount: Array  # [states]
     subscriber: Array  # [states] 1 or 0
     bill: Array  # [states] the feature that holds its price
-    billed: Array  # [states] 1 where that price is collected this period
-    term: Array  # [states] periods that it covers
+    billed: Array  # [states] the share of that price collected this period
+    recurring: Array  # [states] the same, spread over the periods that a bill covers
     fee: Array  # [states]
     cost: Array  # [states]
     fixed_prices: Array  # [fixed]
@@ -102,7 +102,7 @@ def revenue(chain: Chain, z: Array) -> Array:
 
 def recurring_revenue(chain: Chain, z: Array) -> Array:
     """Its bill spread over the periods that it covers."""
-    return z[chain.bill] * (chain.subscriber / chain.term)[:, None]
+    return z[chain.bill] * chain.recurring[:, None]
 
 
 def margin(chain: Chain, z: Array) -> Array:

@@ -106,7 +106,7 @@ def _other_starts(problem: Problem, climber: Climber, seed: int) -> Iterator[Sch
         # Paying the search for each subscriber makes it foresee a floor that it would meet too late.
         chain, restarts = problem.evaluator.chain, restarts + FLOOR_RESTARTS
         for subsidy in SUBSIDIES:
-            cost = chain.cost - subsidy * problem.market.today.mean() * chain.subscriber / chain.term
+            cost = chain.cost - subsidy * problem.market.today.mean() * chain.recurring
             subsidised = Problem(rules, chain._replace(cost=cost)).start
             yield climber(subsidised, *climber.backups(subsidised)).best.schedule
     generator = np.random.default_rng(seed)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pricing.errors import InputError
+from pricing.inputs.estimates import INTERVAL
 from pricing.market.setting import Setting
 from pricing.results import Table
 
-INTERVAL = (0.05, 0.95)
 USUAL_DRAWS, FEWEST_DRAWS = 1000, 100
 USUAL_WORK, MOST_WORK = 2e8, 2e10  # moves, over all periods and draws
 MOST_KEPT = 6e7  # numbers held at once

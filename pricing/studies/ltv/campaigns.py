@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pricing.errors import Fault, InputError, unknown
+from pricing.inputs.estimates import INTERVAL
 from pricing.studies.ltv.config import Campaign
 from pricing.studies.ltv.events import EVENTS, Events, Worth
 
-INTERVAL = (0.05, 0.95)
 SAMPLES = 20_000
 _ROOT = ("ltv", "campaigns")
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from pricing.chain.kernel import on_device
 from pricing.chain.lifetimes import Lifetimes
+from pricing.inputs.estimates import INTERVAL
 from pricing.market.response import Chain
-from pricing.studies.ltv.campaigns import INTERVAL
 from pricing.studies.ltv.events import Events, picked
 
 COLUMNS = ("ltv", "incremental", "chance_of_leaving", "value_at_risk")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pricing.chain.evaluator import Evaluator
+from pricing.inputs.estimates import INTERVAL
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
 from pricing.results import Block, Chart, Heading, Note, Result, Table
@@ -25,7 +26,6 @@ from pricing.studies.uncertainty.sensitivity import BreakEven, break_even, sensi
 if TYPE_CHECKING:
     import pandas as pd
 
-INTERVAL = (0.05, 0.95)
 USUAL_TAIL = 0.1
 SENSITIVITIES_SHOWN = 6
 BAND_DRAWS = 200
