@@ -236,7 +236,7 @@ class Moves:
             terms += [Term("trend", 0.03, SCEPTICAL, "subject", *drift), Term("noise", 0.03, SCEPTICAL, "plan_step")]
         if self.year > 1 and periods >= 1.5 * self.year:
             slots = min(self.year, 12)
-            terms.append(Term("season", 0.05, SCEPTICAL, "", "gain", "season", np.arange(slots), yearly(slots)))
+            terms += [Term("season", 0.05, SCEPTICAL, "", "gain", "season", np.arange(slots), x) for x in yearly(slots)]
         return terms
 
     def _regress(self, rows: Rows, terms: list[Term], stream: int) -> Regression:

@@ -53,8 +53,7 @@ def wandering(places: np.ndarray) -> np.ndarray:
     return np.triu(np.tile(np.sqrt(np.diff(places)), (len(places), 1)))
 
 
-def yearly(slots: int) -> np.ndarray:
-    """The root of a season: effects that sum to zero, and are a little like their neighbours."""
+def yearly(slots: int) -> tuple[np.ndarray, np.ndarray]:
+    """The roots of a season's two parts: a smooth wave, and each month's own effect."""
     angle = 2 * np.pi * np.arange(slots) / slots
-    root = np.column_stack([np.eye(slots), np.sin(angle), np.cos(angle)])
-    return root - root.mean(axis=0)
+    return np.column_stack([np.sin(angle), np.cos(angle)]), np.eye(slots) - 1 / slots

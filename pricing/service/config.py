@@ -19,12 +19,14 @@ class BrokerConfig(Section):
     alerts: BrokerName = "pricing.alerts"
     """The exchange for alerts. Each account's go to the queue of this name plus `.ACCOUNT`."""
     max_message_bytes: int = Field(262_144, ge=256, le=2**24)
+    """A larger message is a dead letter."""
     settle_seconds: float = Field(5, ge=0, le=300)
     """Scoring waits this long after a backlog or a run of old orders, so that half a history is never judged."""
 
 
 class AlertsConfig(Section):
     to: Literal["file", "broker"] = "file"
+    """Where alerts are sent."""
     folder: str = "alerts"
     """Where each account's file of alerts is, relative to the config."""
     threshold: Share = 0.5
@@ -43,6 +45,7 @@ class ServiceConfig(Section):
     rescore_hours: Hours = 24
     """How often the model is fitted again and everyone is scored."""
     rescore_hours_by_account: dict[str, Hours] = Field(default_factory=dict)
+    """Where an account needs another interval."""
     quiet_days: int = Field(7, ge=0, le=3660)
     """An account's clock stops once it has had no order for this long, so that a broken feed is not taken for churn."""
     keep_scores_days: int | None = Field(None, ge=1)

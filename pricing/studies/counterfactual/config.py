@@ -9,9 +9,13 @@ from pricing.studies.forecast.config import RatesConfig
 
 class Multipliers(Section):
     joined: Factor = 1.0
+    """On the rate of first-time sign-ups."""
     rejoined: Factor = 1.0
+    """On the rate of coming back."""
     left: Factor = 1.0
+    """On churn."""
     switched: Factor = 1.0
+    """On switching plan."""
 
 
 class Scenario(Section):

@@ -14,7 +14,9 @@ class RatesConfig(Reading):
     method: Literal["regression", "arima", "var"] = "regression"
     """`arima` and `var` need `pip install subscription-pricing[arima]`."""
     trend: bool = True
+    """Whether rates may go on drifting."""
     season: bool = True
+    """Whether rates may follow the time of year."""
     covariates: TableInput | None = None
     """A table with `date` and a column for each outside cause, such as a launch, for past and coming periods."""
 

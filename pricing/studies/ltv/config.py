@@ -24,9 +24,11 @@ class Arm(Section):
 
 class Campaign(Section):
     event: Literal["signup", "winback", "save"]
+    """What it brings about."""
     plan: str | None = None
     """Default: all plans, in today's mix."""
     segment: str | None = None
+    """Default: all segments."""
     tenure: SomePeriods | None = None
     """Bills paid so far by those saved, or periods away of those won back. Default: today's mix."""
     extra: float | None = Field(None, ge=-1e12, le=1e12)
