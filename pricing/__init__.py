@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pricing.errors import ConvergenceError, InfeasibleError, InputError, ModelWarning, PricingError
 
 if TYPE_CHECKING:
-    from pricing.project import load
-    from pricing.runner import (
-        Run,
+    from pricing.calls import (
         check,
         churn,
         compare,
@@ -18,10 +16,11 @@ if TYPE_CHECKING:
         forecast,
         ltv,
         optimize,
-        run,
         uncertainty,
         value,
     )
+    from pricing.project.loading import load
+    from pricing.runner import Run, run
 
 __all__ = [
     "ConvergenceError",
@@ -50,7 +49,7 @@ def __getattr__(name: str) -> Any:
     """The functions load on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'pricing' has no attribute '{name}'")
-    return getattr(import_module("pricing.runner"), name)
+    return getattr(import_module("pricing.runner" if name in ("Run", "load", "run") else "pricing.calls"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,10 +1,9 @@
 """Running a config's sections in order, and writing what they find."""
 
-import json
 import os
 import platform
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from pricing.errors import InputError, ModelWarning
 from pricing.outputs import SUMMARY, write_files
-from pricing.project import SEARCHES, SECTIONS, STUDIES, Project, RunConfig, Source, load
+from pricing.project.config import SECTIONS, RunConfig
+from pricing.project.loading import Project, Source, load
 from pricing.results import Block, Chart, Result, Table, to_json
 from pricing.studies.compare.config import OPTIMUM
-from pricing.studies.compare.own_schedules import schedule_from_python
-from pricing.studies.discount import MAX_DISCOUNT
-from pricing.studies.readback import Readback, assumed
+from pricing.studies.readback import assumed
 
 if TYPE_CHECKING:
     from pricing.estimation.study import FitResult
@@ -101,7 +99,7 @@ def _quietly(message: str) -> None:
     pass
 
 
-def _prepare(config: Source, overrides: Overrides, progress: Progress = _quietly) -> tuple[Project, "FitResult | None"]:
+def prepare(config: Source, overrides: Overrides, progress: Progress = _quietly) -> tuple[Project, "FitResult | None"]:
     """The project with its model, which is fitted first where the config says so."""
     project, fitted = load(config, overrides), None
     if settings := project.config.fit:
@@ -120,31 +118,6 @@ def _prepare(config: Source, overrides: Overrides, progress: Progress = _quietly
     return project, fitted
 
 
-def check(config: Source, *, overrides: Overrides = None) -> Readback | None:
-    """Validate a config without solving it, and read its model, if it has or fits one, back in business terms."""
-    project, _ = _prepare(config, overrides)
-    project.named_files()
-    return Readback(project.market, project.discount, project.warnings) if project.known_market else None
-
-
-def value(
-    config: Source,
-    schedule: Folder | Mapping[str, Sequence[float]],
-    repeat_from: int | None = None,
-    *,
-    overrides: Overrides = None,
-) -> float:
-    """The exact value of one schedule: a file, or a data frame or mapping with a column of each price that moves."""
-    from pricing.chain.evaluator import Evaluator
-
-    project, _ = _prepare(config, overrides)
-    if not 0 < project.market.real_discount(project.discount) <= MAX_DISCOUNT:
-        raise InputError(f"{project.document.name}: a schedule's value needs a `discount` below 1")
-    given = schedule_from_python(project.market, schedule, repeat_from)
-    market = project.market.covering([given])
-    return float(Evaluator(market, market.chain(project.discount)).values_of([market.announced(given)])[0, 0])
-
-
 def run(
     config: Source, out: Folder | None = None, *, overrides: Overrides = None, progress: Progress | None = None
 ) -> Run:
@@ -152,7 +125,7 @@ def run(
     if out is not None and Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"{out}: is a file, not a folder; choose another --out")
     progress = progress or _quietly
-    project, fitted = _prepare(config, overrides, progress)
+    project, fitted = prepare(config, overrides, progress)
     if not any(getattr(project.config, name) for name in SECTIONS):
         raise InputError(f"{project.document.name}: has nothing to run; add a section: {', '.join(SECTIONS)}")
     with project.document.locating():
@@ -226,60 +199,3 @@ def _run_studies(config: RunConfig, basis: "Basis") -> Iterator[tuple[str, Resul
         from pricing.studies.counterfactual.study import CounterfactualResult
 
         yield "counterfactual", CounterfactualResult(basis, config.counterfactual)
-
-
-def _section(
-    name: str, config: Source, overrides: Overrides, options: dict[str, Any], out: Folder | None = None
-) -> Any:
-    """Run one section with `options` as its keys, after only those sections that supply its model or policies."""
-    before = SECTIONS[: SECTIONS.index(name)]
-    needed = () if name == "churn" else ("fit", *SEARCHES) if name in STUDIES else before
-    others = {section: "null" for section in SECTIONS if section not in (name, *needed)}
-    # An override's text is read as YAML, but a keyword's stays as it is.
-    chosen = {f"{name}.{k}": json.dumps(v, ensure_ascii=False) if isinstance(v, str) else v for k, v in options.items()}
-    return getattr(run(config, out, overrides={f"{name}.": None, **(overrides or {}), **others, **chosen}), name)
-
-
-def fit(config: Source | None = None, *, overrides: Overrides = None, **options: Any) -> "FitResult":
-    """A market model from billing history. Keywords are the keys of the `fit` section, and need no config."""
-    return _section("fit", config or {}, overrides, options)
-
-
-def optimize(config: Source, *, overrides: Overrides = None, **options: Any) -> "OptimizeResult":
-    """The best schedule. Keywords are the keys of the `optimize` section, and replace the config's."""
-    return _section("optimize", config, overrides, options)
-
-
-def compare(config: Source, *, overrides: Overrides = None, **options: Any) -> "CompareResult":
-    """The optimum beside other policies. Keywords are the keys of the `compare` section."""
-    return _section("compare", config, overrides, options)
-
-
-def uncertainty(config: Source, *, overrides: Overrides = None, **options: Any) -> "UncertaintyResult":
-    """Intervals, sensitivities and a robust schedule. Keywords are the keys of the `uncertainty` section."""
-    return _section("uncertainty", config, overrides, options)
-
-
-def export_schedule(config: Source, out: Folder, *, overrides: Overrides = None, **options: Any) -> "ExportResult":
-    """Run the config and write its files, with an export. Keywords are the keys of the `export` section."""
-    return _section("export", config, overrides, options, out)
-
-
-def ltv(config: Source, *, overrides: Overrides = None, **options: Any) -> "LtvResult":
-    """Lifetime values, classic and incremental. Keywords are the keys of the `ltv` section."""
-    return _section("ltv", config, overrides, options)
-
-
-def forecast(config: Source, *, overrides: Overrides = None, **options: Any) -> "ForecastResult":
-    """Subscribers and revenue ahead. Keywords are the keys of the `forecast` section."""
-    return _section("forecast", config, overrides, options)
-
-
-def counterfactual(config: Source, *, overrides: Overrides = None, **options: Any) -> "CounterfactualResult":
-    """What a price change earned, or would earn. Keywords are the keys of the `counterfactual` section."""
-    return _section("counterfactual", config, overrides, options)
-
-
-def churn(config: Source | None = None, *, overrides: Overrides = None, **options: Any) -> "ChurnResult":
-    """Each customer's risk, from order history. Keywords are the keys of the `churn` section, and need no config."""
-    return _section("churn", config or {}, overrides, options)

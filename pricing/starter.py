@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pricing.errors import InputError, unknown
 from pricing.outputs import write_files
-from pricing.project import json_schema, load
+from pricing.project.config import json_schema
+from pricing.project.loading import load
 from pricing.results import to_json
 
 _PACKAGE = Path(__file__).parent

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 import pricing
-from pricing.project import SECTIONS, manual_of_keys
+from pricing.project.config import SECTIONS, manual_of_keys
 from pricing.starter import init
 from tests.conftest import ROOT
 

@@ -58,10 +58,10 @@ def check(
     expand: Annotated[bool, typer.Option("--expand", help="Print the model in the general form instead.")] = False,
 ) -> None:
     """Validate a config without solving it, and read its model back in business terms."""
-    from pricing import runner
+    from pricing import calls
     from pricing.inputs.document import to_yaml
 
-    readback = runner.check(config, overrides=overrides(settings))
+    readback = calls.check(config, overrides=overrides(settings))
     if readback is None:
         show([f"{config} is valid, and has no market model to read back."])
     elif expand:
@@ -87,7 +87,7 @@ def init(
 @app.command()
 def schema(kind: Annotated[Kind, typer.Argument()] = Kind.CONFIG) -> None:
     """Print the JSON Schema of a config or a model, for editors; or both as a page to read."""
-    from pricing.project import json_schema, manual_of_keys
+    from pricing.project.config import json_schema, manual_of_keys
 
     typer.echo(manual_of_keys() if kind == Kind.REFERENCE else to_json(json_schema(kind)), nl=False)
 
