@@ -49,7 +49,8 @@ def __getattr__(name: str) -> Any:
     """The functions load on first use, so that the command line starts quickly."""
     if name not in __all__:
         raise AttributeError(f"module 'pricing' has no attribute '{name}'")
-    return getattr(import_module("pricing.runner" if name in ("Run", "load", "run") else "pricing.calls"), name)
+    module = {"load": "project.loading", "Run": "runner", "run": "runner"}.get(name, "calls")
+    return getattr(import_module(f"pricing.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from pricing.errors import InputError
-from pricing.project.config import SEARCHES, SECTIONS, STUDIES
+from pricing.project.config import SECTIONS, STUDIES
 from pricing.project.loading import Source
 from pricing.runner import Folder, Overrides, prepare, run
-from pricing.studies.compare.own_schedules import schedule_from_python
 from pricing.studies.discount import MAX_DISCOUNT
+from pricing.studies.own_schedules import schedule_from_python
 from pricing.studies.readback import Readback
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ def _section(
     name: str, config: Source, overrides: Overrides, options: dict[str, Any], out: Folder | None = None
 ) -> Any:
     """Run one section with `options` as its keys, after only those sections that supply its model or policies."""
-    before = SECTIONS[: SECTIONS.index(name)]
-    needed = () if name == "churn" else ("fit", *SEARCHES) if name in STUDIES else before
+    before = () if name == "churn" else SECTIONS[: SECTIONS.index(name)]
+    needed = [section for section in before if section not in ("export", *STUDIES)]
     others = {section: "null" for section in SECTIONS if section not in (name, *needed)}
     # An override's text is read as YAML, but a keyword's stays as it is.
     chosen = {f"{name}.{k}": json.dumps(v, ensure_ascii=False) if isinstance(v, str) else v for k, v in options.items()}

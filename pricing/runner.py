@@ -3,7 +3,7 @@
 import os
 import platform
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -13,8 +13,7 @@ from pricing.errors import InputError, ModelWarning
 from pricing.outputs import SUMMARY, write_files
 from pricing.project.config import SECTIONS, RunConfig
 from pricing.project.loading import Project, Source, load
-from pricing.results import Block, Chart, Result, Table, to_json
-from pricing.studies.compare.config import OPTIMUM
+from pricing.results import Block, Chart, Progress, Result, Table, quietly, to_json
 from pricing.studies.readback import assumed
 
 if TYPE_CHECKING:
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 MOST_WARNINGS = 10
 Overrides = Mapping[str, Any] | None
-Progress = Callable[[str], None]
 Folder = str | os.PathLike[str]
 
 
@@ -95,11 +93,7 @@ class Run(Result):
         write_files(Path(out), files, self.project.input_files())
 
 
-def _quietly(message: str) -> None:
-    pass
-
-
-def prepare(config: Source, overrides: Overrides, progress: Progress = _quietly) -> tuple[Project, "FitResult | None"]:
+def prepare(config: Source, overrides: Overrides, progress: Progress = quietly) -> tuple[Project, "FitResult | None"]:
     """The project with its model, which is fitted first where the config says so."""
     project, fitted = load(config, overrides), None
     if settings := project.config.fit:
@@ -118,13 +112,10 @@ def prepare(config: Source, overrides: Overrides, progress: Progress = _quietly)
     return project, fitted
 
 
-def run(
-    config: Source, out: Folder | None = None, *, overrides: Overrides = None, progress: Progress | None = None
-) -> Run:
+def run(config: Source, out: Folder | None = None, *, overrides: Overrides = None, progress: Progress = quietly) -> Run:
     """Run every section of a config, given as a path or a mapping; with `out`, also write the files there."""
     if out is not None and Path(out).exists() and not Path(out).is_dir():
         raise InputError(f"{out}: is a file, not a folder; choose another --out")
-    progress = progress or _quietly
     project, fitted = prepare(config, overrides, progress)
     if not any(getattr(project.config, name) for name in SECTIONS):
         raise InputError(f"{project.document.name}: has nothing to run; add a section: {', '.join(SECTIONS)}")
@@ -183,7 +174,7 @@ def _run_searches(project: Project, basis: "Basis") -> tuple[dict[str, Any], "Ba
         results["export"] = ExportResult(context, config.export)
     # Last, because a compared policy may have led to a better optimum.
     results["optimize"] = OptimizeResult(context)
-    return results, replace(basis, named={OPTIMUM: context.optimum.schedule, **context.policies})
+    return results, replace(basis, named=context.found())
 
 
 def _run_studies(config: RunConfig, basis: "Basis") -> Iterator[tuple[str, Result]]:

@@ -19,14 +19,20 @@ class Flow(IntEnum):
 RATES = Flow.STAYED  # the flows before it have rates that may move
 
 
+def within_reach(dest: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """[states]: true of those marked in `start`, and of all that moves [moves, states] can lead on to."""
+    found = newest = start
+    while newest.any():
+        reached = np.zeros_like(found)
+        reached[dest[:, newest]] = True
+        newest, found = reached & ~found, found | reached
+    return found
+
+
 def flows_of(market: Market) -> np.ndarray:
     """[moves, states]. Where a model cannot tell newcomers from former subscribers, everyone counts as joining."""
     dest, pays = market.chain().dest, market.chain().subscriber > 0
-    reached, newest = pays.copy(), pays
-    while newest.any():
-        newest = np.isin(np.arange(len(pays)), dest[:, newest]) & ~reached
-        reached |= newest
-    joins = ~pays & pays[dest]
+    reached, joins = within_reach(dest, pays), ~pays & pays[dest]
     returns = joins & reached & (joins & ~reached).any()
     plan = np.unique([state.plan for state in market.graph.states], return_inverse=True)[1]
     cases = [returns, joins, pays & ~pays[dest], pays & (plan != plan[dest])]

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pricing.chain.moves import within_reach
 from pricing.market import response
 from pricing.market.lifecycle import LifecycleModel
 from pricing.market.model import Market
@@ -59,12 +60,7 @@ class Standing:
     @cached_property
     def is_former(self) -> np.ndarray:
         """Off service, and within a subscriber's reach."""
-        found = newest = self.is_on
-        while newest.any():
-            reached = np.zeros_like(found)
-            reached[self.dest[:, newest]] = True
-            newest, found = reached & ~found, found | reached
-        return found & ~self.is_on
+        return within_reach(self.dest, self.is_on) & ~self.is_on
 
     def locate(self, plans: Sequence[str], plan: np.ndarray, age: np.ndarray, bill: np.ndarray) -> np.ndarray:
         """The nearest states to customers on `plans[plan]` for `age` periods, or away from it if that is negative.

@@ -34,19 +34,14 @@ def show(blocks: Iterable[Block]) -> None:
     for block in blocks:
         if isinstance(block, Table):
             grid = Grid(box=box.SIMPLE_HEAD, show_edge=False)
-            for index, name in enumerate(block.columns):
-                is_numeric = index > 0 and all(
-                    str(row[index])[-2:].strip("%KMB)")[-1:].isdigit() or row[index] in ("", "-") for row in block.rows
-                )
+            for name, is_numeric in zip(block.columns, block.numeric_columns(), strict=True):
                 grid.add_column(Text(name), justify="right" if is_numeric else "left", overflow="fold")
             for row in block.rows:
                 grid.add_row(*map(Text, row))
             output.print(grid)
         elif isinstance(block, Heading):
             output.print(f"\n{block}", style="bold", soft_wrap=True)
+        elif isinstance(block, Note):
+            output.print(f"Note: {block}", style="yellow", soft_wrap=True)
         else:
-            output.print(
-                f"Note: {block}" if isinstance(block, Note) else block,
-                style="yellow" if isinstance(block, Note) else None,
-                soft_wrap=True,
-            )
+            output.print(block, soft_wrap=True)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pricing.market.limits import PriceRange
 from pricing.market.rules import Rules
+from pricing.market.rules_config import PriceRange
 from pricing.market.schedule import Schedule
 from pricing.studies.context import Context
 

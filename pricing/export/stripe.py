@@ -51,14 +51,10 @@ class StripeBodies:
             raise _refuse(
                 f"{name} is billed less often than every {MAX_YEARS_BETWEEN_BILLS} years, which is Stripe's limit"
             )
+        if self.model.period == "week":
+            return {"interval": "week", "interval_count": term}
         months = term * 12 // self.model.periods_a_year
-        unit, count = (
-            ("week", term)
-            if self.model.period == "week"
-            else ("month", months)
-            if months % 12
-            else ("year", months // 12)
-        )
+        unit, count = ("month", months) if months % 12 else ("year", months // 12)
         return {"interval": unit, "interval_count": count}
 
     def _price_data(self, name: str, amount: float) -> dict[str, Any]:

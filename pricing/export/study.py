@@ -11,9 +11,10 @@ from pricing.export.workbook import workbook
 from pricing.market.lifecycle import LifecycleModel
 from pricing.market.schedule import Schedule
 from pricing.results import Block, Heading, Note, Result, Table, to_json
-from pricing.studies.compare.own_schedules import DATE, REPEAT
+from pricing.studies.compare.config import HOLD
 from pricing.studies.context import Context
 from pricing.studies.outlook import Outlook, changes_table
+from pricing.studies.own_schedules import DATE, REPEAT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,15 +25,12 @@ class ExportResult(Result):
 
     def __init__(self, context: Context, config: ExportConfig) -> None:
         self._market = market = context.market
-        known = {"optimum": context.optimum.schedule, "hold": context.hold, **context.policies}
+        known = context.found()
         if config.policy not in known:
             raise InputError([Fault(("export", "policy"), unknown("policy", config.policy, known))])
-        chosen = known[config.policy]
-        cut = (
-            chosen
-            if config.periods is None
-            else Schedule.held(chosen.first(max(config.periods - market.model.notice, 1)))
-        )
+        chosen = cut = known[config.policy]
+        if config.periods:
+            cut = Schedule.held(chosen.first(max(config.periods - market.model.notice, 1)))
         rounded = billable(context, cut)
         self._charged = market.charged(rounded)
         self.policy: str = config.policy
@@ -53,7 +51,7 @@ class ExportResult(Result):
         if "json" in config.formats:
             self._files["export/schedule.json"] = to_json(self._as_json(changes))
         if "xlsx" in config.formats:
-            outlook = Outlook(context, {} if config.policy == "hold" else {config.policy: rounded})
+            outlook = Outlook(context, {} if config.policy == HOLD else {config.policy: rounded})
             about = Table(
                 ["item", "value"], [[k, ", ".join(v) if isinstance(v, list) else v] for k, v in self.summary().items()]
             )

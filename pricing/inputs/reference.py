@@ -31,14 +31,9 @@ class _Page:
         self.waiting = inner = list[tuple[str, Schema]]()
         for key, node in section["properties"].items():
             default = node.get("default")
-            shown = (
-                "required"
-                if key in section.get("required", ())
-                else ""
-                if default is None
-                else f"`{json.dumps(default)}`"
-            )
-            cells = f"`{key}`", self._kind(node, f"{path}{key}"), shown.replace('"', ""), node.get("description", "")
+            shown = "" if default is None else f"`{json.dumps(default)}`".replace('"', "")
+            shown = "required" if key in section.get("required", ()) else shown
+            cells = f"`{key}`", self._kind(node, f"{path}{key}"), shown, node.get("description", "")
             yield "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
         yield ""
         for name, part in inner:

@@ -113,7 +113,12 @@ def mapping_at(data: Any, *keys: str) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
+def has_section(data: Any, key: str) -> bool:
+    """Whether unvalidated data switches a section on, as a bare key does and `null` does not."""
+    return mapping_at(data).get(key, "null") != "null"
+
+
 def list_at(data: Any, *keys: str) -> list[Any]:
-    """Likewise, a list."""
+    """As `mapping_at`, a list."""
     found = mapping_at(data, *keys[:-1]).get(keys[-1])
     return found if isinstance(found, list) else []

@@ -13,7 +13,7 @@ from pricing.market.audience import Audience, audiences
 from pricing.market.graph import Graph, Move, Slopes, State
 from pricing.market.journeys import LIST, Deal, Journeys, Member, add_slopes, curve_at
 from pricing.market.lifecycle import OFFERS, Legacy, LifecycleModel
-from pricing.market.spread import by_bands, by_flow, least
+from pricing.market.placement import by_bands, by_flow, least
 
 LAPSED_YEARS = 3
 MOST_LAPSED = 0.8  # of those not subscribed, where the number is assumed
@@ -162,9 +162,8 @@ class _SegmentMarket:
         for old in plan.legacy:
             self._place_legacy(name, old)
         if len(paying) > 1 and not plan.by_tenure:
-            self.assumed["subscribers are spread over tenure as today's sign-ups and churn would leave them"].append(
-                name
-            )
+            assumption = "subscribers are spread over tenure as today's sign-ups and churn would leave them"
+            self.assumed[assumption].append(name)
 
     def _place_legacy(self, name: str, old: Legacy) -> None:
         term, periods = self.plans[name].term, self.plans[name].term * self.journeys.top[name]

@@ -87,10 +87,8 @@ class Journeys:
     def response(self, plan: str, elasticity: Value, offer: str = "", tap: Tap | None = None) -> Slopes:
         """A lasting response to a plan's price or offer, or to the bill that `tap` gives in its place."""
         name = self.audience.price_of[plan, offer]
-        return {
-            level(tap or Tap(name), self.graph.rates_at.get(name, self.graph.prices[name])): elasticity
-            * self.audience.sensitivity
-        }
+        stated_at = self.graph.rates_at.get(name, self.graph.prices[name])
+        return {level(tap or Tap(name), stated_at): elasticity * self.audience.sensitivity}
 
     def season(self, name: str) -> Slopes:
         return {name: 1.0} if name in self.graph.seasons else {}
@@ -138,7 +136,7 @@ class Journeys:
         if left == 1 and plan.trial:
             following = self.newcomer(member.plan, trial=False)
             slopes = self.response(member.plan, curve_at(plan.elasticity.churn, 1), following.deal.kind)
-            moves = [Move(self.away(member.plan, 1), 1 - plan.trial.conversion, add_slopes(slopes))]
+            moves = [Move(self.away(member.plan, 1), 1 - plan.trial.conversion, slopes)]
         self.next_today[member] = following
         name, at = self._name_of(member), ("plans", member.plan)
         stay: dict[str, Signal | None] = {self._leads_to(following): None}

@@ -13,12 +13,17 @@ def step(chain: Chain, p: np.ndarray, households: np.ndarray) -> np.ndarray:
     return np.bincount(chain.dest.ravel(), (p * households).ravel(), len(households))
 
 
+def course_of(market: Market, prices: np.ndarray, previous: np.ndarray | None = None) -> Course:
+    """Of announced `prices` [period, price], after `previous` ones (default: today's) had stood for a long time."""
+    past = np.tile(market.today if previous is None else previous, (market.memory, 1))
+    return Course(np.vstack([past, prices])[..., None], market.calendar(len(prices)), np.int64(0))
+
+
 def walk(
     market: Market, chain: Chain, prices: np.ndarray, previous: np.ndarray | None = None
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each period's households and the chances of their moves, at announced `prices` [period, price]."""
-    past = np.tile(market.today if previous is None else previous, (market.memory, 1))
-    z = response.course_features(chain, Course(np.vstack([past, prices])[..., None], market.calendar(len(prices)), 0))
+    z = response.course_features(chain, course_of(market, prices, previous))
     households = chain.households.ravel()
     for t in range(len(prices)):
         if t == 0 or (z[t] != z[t - 1]).any():

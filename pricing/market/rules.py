@@ -13,8 +13,8 @@ import numpy as np
 
 from pricing.errors import Fault, InfeasibleError, InputError
 from pricing.market import response
-from pricing.market.limits import PriceRange, RulesConfig
 from pricing.market.model import Market
+from pricing.market.rules_config import PriceRange, RulesConfig
 from pricing.market.schedule import Schedule, differs, rows_at
 
 SLACK = 5e-10  # limits are inclusive; this absorbs rounding and stays within the promised 1e-9
@@ -225,11 +225,8 @@ class Rules:
                 if chosen is None:
                     return None
                 changed = differs(chosen, before)
-                before, since, changes = (
-                    np.where(changed, chosen, before),
-                    np.where(changed, 0, since),
-                    changes + changed,
-                )
+                before, since = np.where(changed, chosen, before), np.where(changed, 0, since)
+                changes += changed
             rows.append(before)
             since = since + 1
         return np.array(rows)

@@ -1,6 +1,7 @@
 """What both forms of model say about time and money, and how dates and amounts are written."""
 
 import datetime as dt
+from calendar import monthrange
 from typing import Annotated, Any, Literal
 
 from babel.numbers import format_currency, get_currency_precision, is_currency
@@ -59,6 +60,14 @@ class Setting(Section):
     def decimals(self) -> int:
         return get_currency_precision(self.currency) if self.currency else 2
 
+    @property
+    def symbol(self) -> str:
+        return self.price(0).rstrip("0.")
+
+    def yearly_rate(self, discount: float) -> float:
+        """The interest rate that a discount per period comes to."""
+        return discount**-self.periods_a_year - 1
+
     def periods_in(self, months: int) -> int:
         return round(months * self.periods_a_year / 12)
 
@@ -69,9 +78,8 @@ class Setting(Section):
         if self.period == "week":
             return self.start + dt.timedelta(weeks=int(period))
         year, month = divmod(self.start.month - 1 + int(period) * 12 // self.periods_a_year, 12)
-        first = dt.date(self.start.year + year, month + 1, 1)
-        last = (first + dt.timedelta(days=31)).replace(day=1) - dt.timedelta(days=1)
-        return first.replace(day=min(self.start.day, last.day))
+        year, month = self.start.year + year, month + 1
+        return dt.date(year, month, min(self.start.day, monthrange(year, month)[1]))
 
     def period_of(self, date: dt.date) -> int:
         """The period that holds a date."""
@@ -100,6 +108,5 @@ class Setting(Section):
         for size, suffix in ((1e9, "B"), (1e6, "M"), (1e4, "K")):
             if abs(amount) >= size:
                 scaled = abs(amount) / (1e3 if suffix == "K" else size)
-                symbol = self.price(0).rstrip("0.")
-                return f"{sign}{symbol}{scaled:,.{1 if scaled >= 100 else 2}f}{suffix}"
+                return f"{sign}{self.symbol}{scaled:,.{1 if scaled >= 100 else 2}f}{suffix}"
         return sign + self.price(abs(amount))

@@ -5,8 +5,8 @@ from typing import Any
 
 from pricing.errors import Fault, InputError, unknown
 from pricing.inputs.document import Document
-from pricing.inputs.schema import NULLS, mapping_at
-from pricing.market import limits
+from pricing.inputs.schema import NULLS, has_section, mapping_at
+from pricing.market import rules_config
 from pricing.market.lifecycle import LifecycleModel
 from pricing.market.model import Market
 from pricing.market.rules import Rules
@@ -14,11 +14,11 @@ from pricing.market.schedule import Schedule
 from pricing.project.config import SEARCHES, SECTIONS, STUDIES, RunConfig
 from pricing.solver.size import horizon_of, refuse_if_too_large
 from pricing.studies import discount
-from pricing.studies.compare.own_schedules import DATE, REPEAT, read_schedule
+from pricing.studies.own_schedules import DATE, REPEAT, read_schedule
 
 
 def sections_given(data: dict[str, Any]) -> set[str]:
-    return {key for key in ("model", *SECTIONS, "service") if data.get(key, "null") != "null"}
+    return {key for key in ("model", *SECTIONS, "service") if has_section(data, key)}
 
 
 def section_faults(data: dict[str, Any]) -> Iterator[Fault]:
@@ -37,7 +37,7 @@ def section_faults(data: dict[str, Any]) -> Iterator[Fault]:
 
 
 def name_faults(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
-    yield from limits.cross_check(data.get("optimize"), prices, ("optimize",))
+    yield from rules_config.cross_check(data.get("optimize"), prices, ("optimize",))
     for name in mapping_at(data, "export", "stripe", "products"):
         if prices and name not in prices:
             yield Fault(("export", "stripe", "products", name), unknown("price", name, prices))
@@ -87,7 +87,7 @@ def _plan_faults(rules: Rules) -> Iterator[Fault]:
         )
 
 
-def own_schedules(config: RunConfig, market: Market, document: Document) -> dict[str, Schedule]:
+def checked_schedules(config: RunConfig, market: Market, document: Document) -> dict[str, Schedule]:
     """The user's own schedules, once all that needs both the config and the market has been checked."""
     faults, schedules = list(_faults_with_market(config, market)), {}
     for name, spec in config.compare.schedules.items() if config.compare else ():

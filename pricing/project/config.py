@@ -7,9 +7,9 @@ from pydantic import Field, TypeAdapter, WithJsonSchema
 from pricing.estimation.config import FitConfig
 from pricing.export.config import ExportConfig
 from pricing.inputs.reference import reference
-from pricing.market import limits
 from pricing.market.general import GeneralModel
 from pricing.market.lifecycle import LifecycleModel
+from pricing.market.rules_config import Month
 from pricing.risk.config import ChurnConfig
 from pricing.service.config import ServiceConfig
 from pricing.studies import discount
@@ -32,7 +32,7 @@ class RunConfig(discount.Discounting):
     """The market model's file, relative to this one; or the model itself. `fit` makes one in its place."""
     seed: int = Field(0, ge=0)
     """Of every random draw."""
-    fiscal_year_starts: limits.Month = 1
+    fiscal_year_starts: Month = 1
     """The first month of the fiscal year, for quarterly projections."""
     fit: FitConfig | None = None
     optimize: OptimizeConfig | None = None

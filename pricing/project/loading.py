@@ -13,11 +13,11 @@ from pricing.inputs.document import Document, to_yaml
 from pricing.inputs.schema import NULLS, find, validate
 from pricing.market.model import Market, draws_beside, price_names, read_model
 from pricing.market.schedule import Schedule
-from pricing.project.checks import name_faults, own_schedules, section_faults, sections_given
+from pricing.project.checks import checked_schedules, name_faults, section_faults, sections_given
 from pricing.project.config import SEARCHES, STUDIES, RunConfig
 from pricing.studies import discount
 from pricing.studies.compare.config import ScheduleSpec
-from pricing.studies.compare.own_schedules import REPEAT
+from pricing.studies.own_schedules import REPEAT
 from pricing.tables.config import TableSource
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -61,7 +61,7 @@ class Project:
 
     def with_market(self, market: Market) -> "Project":
         with self.document.locating():
-            return replace(self, known_market=market, schedules=own_schedules(self.config, market, self.document))
+            return replace(self, known_market=market, schedules=checked_schedules(self.config, market, self.document))
 
     def named_files(self) -> dict[Location, list[Path]]:
         """The files that the config names, by their keys."""

@@ -9,6 +9,7 @@ from pricing.market.model import Market
 from pricing.results import Block, Heading, Result, Table
 from pricing.studies.compare.config import HOLD, OPTIMUM, ROBUST
 from pricing.studies.optimize.config import NEXT_CHANGE
+from pricing.studies.outlook import changes_in_words
 
 MOST_NAMED = 3
 
@@ -100,10 +101,9 @@ class Decision:
             yield _chance(1 - self.risks[OPTIMUM]["chance_of_loss"]), "chance that the schedule beats holding prices"
 
     def prices(self) -> Iterator[Block]:
-        price = self.model.price
-        if rows := [[c["price"], price(c["before"]), price(c["after"]), f"{c['change']:+.1%}"] for c in self.first]:
+        if self.first:
             yield Heading("What to change")
-            yield Table(["price", "from", "to", "change"], rows)
+            yield changes_in_words(self.model, self.first)
 
     def how_sure(self) -> Iterator[Block]:
         yield Heading("How sure that is")

@@ -29,7 +29,7 @@ def report(results: Mapping[str, Result], market: Market | None, about: Mapping[
     """`about` is the run's own entry in the summary, and `config` is as the user wrote it."""
     stories = {name: list(results[name].story()) for name in PARTS if name in results}
     charts = _placed({name: list(results[name].charts()) for name in stories})
-    look = Look(market.model.price(0).rstrip("0."), market.prices) if market else Look()
+    look = Look(market.model.symbol, market.prices) if market else Look()
     if market and "optimize" in results:
         decision = Decision(market, results["optimize"], results.get("uncertainty"))
         notes: list[str] = [x for name in ("optimize", "fit") for x in stories.get(name, []) if isinstance(x, Note)]

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,8 +13,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMERIC = re.compile(r"[-+]?(\D{0,3}\.?\d[\d.,]*[%KMB]?|$)( \(.*| to .*)?")
 HOLDING = "holding prices"
 BASELINES, OBSERVED = (HOLDING, "otherwise"), ("observed", "actual")
+Unit = Literal["count", "money", "share", "number"]
+Progress = Callable[[str], None]  # is told of each stage as it starts
+
+
+def quietly(stage: str) -> None:
+    pass
 
 
 def as_text(cell: str) -> str:
@@ -45,6 +52,11 @@ class Table:
 
     def records(self) -> list[dict[str, Any]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
+
+    def numeric_columns(self) -> list[bool]:
+        """Which hold figures as people write them, and so line up on the right. The first is always a label."""
+        columns = range(len(self.columns))
+        return [i > 0 and all(_NUMERIC.fullmatch(str(row[i])) for row in self.rows) for i in columns]
 
     def frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -77,7 +89,7 @@ class Chart:
 
     title: str
     kind: Literal["line", "step", "bar", "point"]
-    unit: Literal["count", "money", "share", "number"]  # of `y`
+    unit: Unit  # of `y`
     table: Table
     x: str
     y: str

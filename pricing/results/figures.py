@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from pricing.results import BASELINES, OBSERVED, Chart
 
-INK, MUTED, GRID = "#1d2733", "#66727f", "#e8ebee"
+INK, MUTED, AXIS, GRID = "#1d2733", "#66727f", "#b9c1c9", "#e8ebee"
 COLOURS = ["#1f6f8b", "#d98324", "#5b9a5b", "#b5496b", "#6f5fb0", "#4fb0c6", "#8c6a4a", "#b3a22e"]
 COLOURS += ["#27406e", "#e58a8a", "#2f6146", "#a98fd0"]
 MOST_CATEGORIES = 40
@@ -86,20 +86,17 @@ class Figure:
         subjects = {name: re.sub(", (fitted|observed)$", "", name) for name in by_name}
         coloured = [name for name in dict.fromkeys(subjects.values()) if name not in (*BASELINES, *OBSERVED)]
         is_plans = set(coloured) <= set(self.look.plans[: len(COLOURS)])
-        colours = dict(zip(self.look.plans if is_plans else coloured, COLOURS, strict=False)) | dict.fromkeys(
-            BASELINES, MUTED
-        )
-        colours |= dict.fromkeys(OBSERVED, INK)
+        colours = dict(zip(self.look.plans if is_plans else coloured, COLOURS, strict=False))
+        colours |= dict.fromkeys(BASELINES, MUTED) | dict.fromkeys(OBSERVED, INK)
         if len(coloured) > len(COLOURS):
             self.captions.append(f"The first {len(COLOURS)} of {len(coloured):,} are shown.")
         if any(name.endswith(", observed") for name in by_name):
             self.captions.append("Dots are observed, and lines are fitted.")
         for name, points in by_name.items():
             is_dots = self.chart.kind in ("point", "bar") or name.endswith(", observed") or len(points) == 1
+            mark = "dot" if is_dots else "dash" if name in BASELINES else "line"
             if subjects[name] in colours:
-                yield Series(
-                    name, points, colours[subjects[name]], "dot" if is_dots else "dash" if name in BASELINES else "line"
-                )
+                yield Series(name, points, colours[subjects[name]], mark)
 
     def legend(self) -> list[Series]:
         shown = [
@@ -124,7 +121,7 @@ class Figure:
         return self._written(point.y) + f" ({low} to {high})" * (low != high)
 
     def _value_axis(self) -> Json:
-        axis: Json = {"gridcolor": GRID, "zerolinecolor": "#b9c1c9", "automargin": True, "fixedrange": True}
+        axis: Json = {"gridcolor": GRID, "zerolinecolor": AXIS, "automargin": True, "fixedrange": True}
         axis |= {"ticklabelstandoff": 6, "separatethousands": True}
         if self.chart.unit == "share":
             return axis | {"tickformat": "~%", "rangemode": "tozero"}
@@ -172,13 +169,7 @@ class Figure:
         return (bands if len(bands) <= MOST_BANDS else []) + lines, layout
 
     def _x_axis(self) -> Json:
-        axis: Json = {
-            "showgrid": False,
-            "zeroline": False,
-            "linecolor": "#b9c1c9",
-            "ticks": "outside",
-            "tickcolor": "#b9c1c9",
-        }
+        axis: Json = {"showgrid": False, "zeroline": False, "linecolor": AXIS, "ticks": "outside", "tickcolor": AXIS}
         axis |= {"automargin": True, "fixedrange": True, "tickangle": 0, "spikethickness": 1, "spikecolor": MUTED}
         if self.is_numeric:
             few = len(self.xs) < 7 and all(isinstance(x, int) for x in self.xs)

@@ -12,7 +12,6 @@ from pricing.results import Block, Chart, Heading, Note, Result, Table
 from pricing.results.figures import Figure, Look
 
 POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
-_NUMERIC = re.compile(r"[-+]?(\D{0,3}\.?\d[\d.,]*[%KMB]?|$)( \(.*| to .*)?")
 
 
 def tag(name: str, text: object, style: str = "") -> str:
@@ -22,8 +21,7 @@ def tag(name: str, text: object, style: str = "") -> str:
 
 
 def table_html(table: Table) -> str:
-    columns = range(len(table.columns))
-    styles = ["number" * (i > 0 and all(_NUMERIC.fullmatch(str(row[i])) for row in table.rows)) for i in columns]
+    styles = ["number" * is_numeric for is_numeric in table.numeric_columns()]
     head = "".join(map(tag, ["th"] * len(styles), table.columns, styles))
     body = "".join(f"<tr>{''.join(map(tag, ['td'] * len(styles), row, styles))}</tr>" for row in table.rows)
     body = re.sub(r"(<td class=number>[^<(]+) \(([^<)]+ to [^<)]+)\)", r"\1<small>\2</small>", body)
@@ -38,12 +36,10 @@ def story_html(blocks: Iterable[Block]) -> Iterator[str]:
         for block in run:
             if isinstance(block, Table):
                 yield table_html(block)
+            elif isinstance(block, Heading):
+                yield tag("h3", block)
             else:
-                yield (
-                    tag("h3", block)
-                    if isinstance(block, Heading)
-                    else tag("p", block, "note" * isinstance(block, Note))
-                )
+                yield tag("p", block, "note" * isinstance(block, Note))
 
 
 def charts_html(charts: Iterable[Chart], look: Look) -> str:

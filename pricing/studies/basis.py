@@ -1,6 +1,6 @@
 """What every study of a market starts from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +10,10 @@ from pricing.errors import Fault, InputError, Location
 from pricing.inputs.estimates import Estimate
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
+from pricing.results import Progress, quietly
 from pricing.studies.compare.config import HOLD, OPTIMUM, ScheduleSpec
-from pricing.studies.compare.own_schedules import read_schedule
 from pricing.studies.discount import Discounting
+from pricing.studies.own_schedules import read_schedule
 
 if TYPE_CHECKING:
     from pricing.estimation.study import FitResult
@@ -27,7 +28,7 @@ class Basis:
     seed: int = 0
     fiscal_year_starts: int = 1
     folder: Path = Path()  # that the config's paths are relative to
-    progress: Callable[[str], None] = lambda message: None
+    progress: Progress = quietly
     fit: "FitResult | None" = None
     scale: Mapping[str, Estimate] = field(default_factory=dict)  # the `uncertainty` section's multipliers
     named: Mapping[str, Schedule] = field(default_factory=dict)  # found by earlier sections, the optimum among them

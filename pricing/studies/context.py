@@ -8,12 +8,14 @@ import numpy as np
 
 from pricing.chain.evaluator import Evaluator
 from pricing.errors import ConvergenceError
-from pricing.market.limits import RulesConfig
 from pricing.market.rules import FLOORS, Rules
+from pricing.market.rules_config import RulesConfig
 from pricing.market.schedule import Schedule
+from pricing.results import quietly
 from pricing.solver.problem import Candidate, Problem, shortfall
 from pricing.solver.search import Solution, solve
 from pricing.studies.basis import Basis
+from pricing.studies.compare.config import HOLD, OPTIMUM
 from pricing.studies.optimize.config import OptimizeConfig
 
 
@@ -49,10 +51,19 @@ class Context(Basis):
         self.problem.on_better = report
         return self.checked(solve(self.problem, self.config.solver, seed=self.seed))
 
+    @property
+    def noise(self) -> float:
+        """A difference in value up to this is rounding."""
+        return 1e-9 * self.problem.scale
+
+    def found(self) -> dict[str, Schedule]:
+        """Every policy so far, by name."""
+        return {OPTIMUM: self.optimum.schedule, HOLD: self.hold, **self.policies}
+
     def challenge(self, schedules: Sequence[Schedule]) -> None:
         """Search on from any rule-abiding schedule that beats the optimum."""
         values = self.covering(schedules).evaluator.values_of(schedules)[0]
-        to_beat = self.optimum.score + 1e-9 * self.problem.scale
+        to_beat = self.optimum.score + self.noise
         if better := [s for s, value in zip(schedules, values, strict=True) if value > to_beat and not self.broken(s)]:
             self.optimum = self.checked(solve(self.problem, self.config.solver, better, self.seed))
 
@@ -68,20 +79,25 @@ class Context(Basis):
         return solution
 
     def under(self, rules: RulesConfig) -> "Context":
-        return replace(self, config=self.config.model_copy(update={"rules": rules}), progress=lambda message: None)
+        """With other rules. Any floors hold for as long as they do here, however long the other plan is."""
+        rules = rules.model_copy(update={"floor_periods": self.problem.floor_periods or None})
+        return replace(self, config=self.config.model_copy(update={"rules": rules}), progress=quietly)
 
     def covering(self, schedules: Sequence[Schedule]) -> "Context":
         market = self.market.covering(schedules)
         return self if market is self.market else replace(self, market=market)
 
+    def floor_slack(self, schedule: Schedule) -> dict[str, np.ndarray]:
+        """For each floor, how far above it each of its periods is, as a share of it."""
+        if not (periods := self.problem.floor_periods):
+            return {}
+        slack = self.covering([schedule]).problem.slack(schedule.prices[None], schedule.repeat_from)
+        floors = [rule for rule, floor in zip(FLOORS, self.rules.floors, strict=True) if floor]
+        return dict(zip(floors, slack.reshape(-1, periods), strict=True))
+
     def broken(self, schedule: Schedule) -> list[str]:
         """The rules that a schedule breaks."""
-        found = [
-            rule for rule, broken in self.rules.breaks(schedule.prices[None], schedule.repeat_from).items() if broken[0]
-        ]
-        if periods := self.problem.floor_periods:
-            problem = self.covering([schedule]).problem
-            slack = problem.slack(schedule.first(periods)[None], periods - 1).reshape(-1, periods)
-            floors = np.array(FLOORS)[self.rules.floors > 0]
-            found += [str(rule) for rule in floors[shortfall(slack) > 0]]
-        return found
+        breaks = self.rules.breaks(schedule.prices[None], schedule.repeat_from)
+        start = Schedule.held(schedule.first(self.problem.floor_periods or 1))  # one shape, so one compiled kernel
+        missed = [rule for rule, slack in self.floor_slack(start).items() if shortfall(slack) > 0]
+        return [rule for rule, broken in breaks.items() if broken[0]] + missed

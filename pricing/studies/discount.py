@@ -11,7 +11,7 @@ from pydantic import PlainValidator
 from pricing.errors import Fault
 from pricing.inputs.estimates import ESTIMATE_SCHEMA, Value, parse_estimate
 from pricing.inputs.numbers import Range
-from pricing.inputs.schema import NULLS, Section, mapping_at
+from pricing.inputs.schema import NULLS, Section, has_section, mapping_at
 
 MAX_DISCOUNT = 0.999999
 _FACTOR = Range(
@@ -49,13 +49,9 @@ class Discounting(Section):
             yield Fault(("discount_rate_per_year",), "is a very high interest rate; for a factor use discount")
 
 
-def _has(data: Any, section: str) -> bool:
-    return mapping_at(data).get(section, "null") != "null"
-
-
 def _has_horizon(data: Any) -> bool:
     """Whether a config, as written, values only a finite stretch of time."""
-    return mapping_at(data, "ltv").get("horizon") not in NULLS and not _has(data, "optimize")
+    return mapping_at(data, "ltv").get("horizon") not in NULLS and not has_section(data, "optimize")
 
 
 def _undiscounted(key: str, written: Any) -> Iterator[Fault]:
@@ -71,7 +67,7 @@ def _undiscounted(key: str, written: Any) -> Iterator[Fault]:
 
 def cross_check(data: Any) -> Iterator[Fault]:
     given = [key for key in Discounting.model_fields if mapping_at(data).get(key) not in NULLS]
-    if not given and any(_has(data, section) for section in ("optimize", "ltv")):
+    if not given and any(has_section(data, section) for section in ("optimize", "ltv")):
         yield Fault(
             ("discount",), "is missing; add `discount_rate_per_year: 0.1`, or a factor per period as `discount`"
         )

@@ -1,15 +1,19 @@
 """What schedules do to subscribers and money over time, beside holding prices."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
+from pricing.market.setting import Setting
 from pricing.results import Table
-from pricing.studies.context import Context
+from pricing.studies.compare.config import HOLD
+
+if TYPE_CHECKING:
+    from pricing.studies.context import Context
 
 YEARS_SHOWN = 5
 PAYBACK_YEARS = 30
@@ -19,8 +23,8 @@ CHANGE_COLUMNS = ["period", "date", "notice_date", "price", "before", "after", "
 class Outlook:
     """Each measure is [period, policy]. Money is real or nominal as the model says."""
 
-    def __init__(self, context: Context, policies: Mapping[str, Schedule]) -> None:
-        named = {"hold": context.hold, **policies}
+    def __init__(self, context: "Context", policies: Mapping[str, Schedule]) -> None:
+        named = {HOLD: context.hold, **policies}
         self.context, self.model, self.names = context, context.market.model, list(named)
         schedules, periods = list(named.values()), np.arange(PAYBACK_YEARS * self.model.periods_a_year)
         totals = context.covering(schedules).evaluator.totals_of(schedules, len(periods))
@@ -71,7 +75,7 @@ class Outlook:
             return f"year {year + 1} Q{month // 3 + 1}"
         return f"FY{date.year + (1 < first <= date.month)} Q{(date.month - first) % 12 // 3 + 1}"
 
-    def _grouped(self, key: str, label: Any) -> Table:
+    def _grouped(self, key: str, label: Callable[[int], str]) -> Table:
         spans = [(name, list(periods)) for name, periods in groupby(range(self.shown), label)]
         return Table.of(
             [
@@ -99,6 +103,17 @@ def changes_table(market: Market, charged: Schedule) -> Table:
         for t, k, before, after in charged.changes(market.today)
     ]
     return Table(CHANGE_COLUMNS, rows)
+
+
+def changes_in_words(model: Setting, changes: list[dict[str, Any]], dated: bool = False) -> Table:
+    """From records of `changes_table`."""
+    rows = [
+        ({"when": model.when(c["period"])} if dated else {})
+        | {"price": c["price"], "from": model.price(c["before"]), "to": model.price(c["after"])}
+        | {"change": f"{c['change']:+.1%}"}
+        for c in changes
+    ]
+    return Table.of(rows)
 
 
 def first_move(market: Market, charged: Schedule) -> str:

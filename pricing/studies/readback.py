@@ -47,7 +47,7 @@ class Readback(Result):
         chain, model = market.chain(), market.model
         self._chain, self._p = chain, market.transition(market.today)[1]
         path = households_ahead(market, chain, LONG_RUN_YEARS * model.periods_a_year)
-        self._path = path[[years * model.periods_a_year for years in (0, 1, 3, LONG_RUN_YEARS)]]
+        self._ahead = {year: path[year * model.periods_a_year] for year in (1, 3, LONG_RUN_YEARS)}
         plan_of = np.array([state.plan if state.bill else "" for state in market.graph.states])
         plans = [str(plan) for plan in dict.fromkeys(plan_of) if plan]
         self._stay = self._periods_left()
@@ -74,22 +74,17 @@ class Readback(Result):
             state.bill.price for state, is_in in zip(market.graph.states, inside, strict=True) if is_in and state.bill
         }
         own = np.array([price in bills for price in market.prices])
+        recurring = response.recurring_revenue(chain, market.features(market.today))[:, 0]
+        is_told = nudge and not bills & market.graph.unknown.keys()
         return {
             "plan": name,
             "subscribers": count,
-            "mrr": (today * inside)
-            @ response.recurring_revenue(chain, market.features(market.today))[:, 0]
-            * market.model.periods_a_year
-            / 12,
+            "mrr": (today * inside) @ recurring * market.model.periods_a_year / 12,
             "churn": leaving / count if count else None,
             "signups": joining.sum(),
             "lifetime": joining @ self._stay / joining.sum() if joining.any() else None,
-            **{
-                f"subscribers_year_{y}": n @ inside for y, n in zip((1, 3, LONG_RUN_YEARS), self._path[1:], strict=True)
-            },
-            "long_run_elasticity": long_run_elasticity(market, chain, own, inside)
-            if nudge and not bills & market.graph.unknown.keys()
-            else None,
+            **{f"subscribers_year_{year}": n @ inside for year, n in self._ahead.items()},
+            "long_run_elasticity": long_run_elasticity(market, chain, own, inside) if is_told else None,
         }
 
     def _table(self) -> Table:
@@ -115,7 +110,7 @@ class Readback(Result):
             (f"churn a {model.period}", "churn", "{:.2%}".format),
             (f"paying sign-ups a {model.period}", "signups", count),
             (f"a new subscriber stays ({model.period}s)", "lifetime", "{:.1f}".format),
-            *((f"subscribers after year {y}", f"subscribers_year_{y}", count) for y in (1, 3, LONG_RUN_YEARS)),
+            *((f"subscribers after year {y}", f"subscribers_year_{y}", count) for y in self._ahead),
             ("long-run elasticity", "long_run_elasticity", "{:.2f}".format),
         ]
         yield Heading(
@@ -128,7 +123,7 @@ class Readback(Result):
             "For a whole service it is usually between -0.5 and -1.5."
         )
         if self.discount:
-            rate = self.discount**-model.periods_a_year - 1
+            rate = model.yearly_rate(self.discount)
             yield f"The discount is {self.discount:.6g} a {model.period}, an interest rate of {rate:.1%} a year."
         yield from assumed(self.assumptions)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from pricing.chain.kernel import in_parallel
 from pricing.errors import InfeasibleError
-from pricing.market.limits import RulesConfig
 from pricing.market.rules import FLOORS, Rules
+from pricing.market.rules_config import RulesConfig
 from pricing.market.schedule import Schedule
 from pricing.solver.problem import Problem
 from pricing.solver.search import solve
@@ -28,7 +28,7 @@ def best_single_change(context: Context) -> Schedule:
     """The optimum when each price may change once. If that cannot meet the floors, it ignores them."""
     plan = context.config.rules.plan_periods or context.problem.horizon + context.market.model.notice
     once = {"max_changes": min(context.rules.max_changes, 1), "plan_periods": plan}
-    rules = context.config.rules.model_copy(update=once | {"floor_periods": context.problem.floor_periods or None})
+    rules = context.config.rules.model_copy(update=once)
     try:
         return context.under(rules).optimum.schedule
     except InfeasibleError:

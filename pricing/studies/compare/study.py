@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pricing.chain.kernel import in_parallel
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
-from pricing.results import Block, Chart, Heading, Result, Table
+from pricing.results import Block, Chart, Heading, Result, Table, quietly
 from pricing.solver.search import solve
-from pricing.studies.compare.config import HOLD, OPTIMUM, CompareConfig
+from pricing.studies.compare.config import HOLD, CompareConfig
 from pricing.studies.compare.policies import benchmarks
 from pricing.studies.context import Context
 from pricing.studies.outlook import CHANGE_COLUMNS, Outlook, changes_table, first_move, schedule_table
@@ -37,25 +38,18 @@ def _row(
 
 
 def _rule_cost(context: Context, rule: str) -> dict[str, Any]:
-    rules = context.config.rules.model_copy(update={"floor_periods": context.problem.floor_periods or None})
-    lifted = context.checked(
-        solve(context.under(rules.without(rule)).problem, context.config.solver, [context.optimum.schedule])
-    )
-    cost = lifted.score - context.optimum.score
-    move = first_move(context.market, context.market.charged(lifted.schedule))
-    return {
-        "rule": rule,
-        "cost": cost if cost > 1e-9 * context.problem.scale else 0.0,
-        "value_without": lifted.score,
-        "first_move": move,
-    }
+    problem, market = context.under(context.config.rules.without(rule)).problem, context.market
+    lifted = context.checked(solve(problem, context.config.solver, [context.optimum.schedule]))
+    cost, move = lifted.score - context.optimum.score, first_move(market, market.charged(lifted.schedule))
+    cost = cost if cost > context.noise else 0.0
+    return {"rule": rule, "cost": cost, "value_without": lifted.score, "first_move": move}
 
 
 def _grandfathered(context: Context, reach: int | str) -> dict[str, Any]:
     market, best = context.market, context.optimum.score
     if reach != getattr(market.model, "rises_reach_subscribers", None):
         model = market.model.model_copy(update={"rises_reach_subscribers": reach})
-        context = replace(context, market=Market(model, market.document, market.menus), progress=lambda _: None)
+        context = replace(context, market=Market(model, market.document, market.menus), progress=quietly)
     how = {0: "at once", "never": "never"}.get(reach, f"after {reach} periods")
     name, found = f"optimum if rises reach subscribers {how}", context.optimum
     return _row(context, Outlook(context, {name: found.schedule}), name, found.schedule, found.score, best)
@@ -71,7 +65,7 @@ class CompareResult(Result):
         others = benchmarks(context, config.yearly_rise) | {name: market.announced(s) for name, s in own.items()}
         context.challenge(list(others.values()))
         context.policies |= others
-        self._named = {OPTIMUM: context.optimum.schedule, HOLD: context.hold, **others}
+        self._named = context.found()
         values = [context.optimum.score, context.hold_value]
         values += context.covering(list(others.values())).evaluator.values_of(list(others.values()))[0].tolist()
         self._outlook = Outlook(context, self._named)
@@ -79,17 +73,13 @@ class CompareResult(Result):
             _row(context, self._outlook, *policy, value, values[0])
             for policy, value in zip(self._named.items(), values, strict=True)
         ]
-        context.progress("Solving for each kind of grandfathering")
-        self._policies = Table.of(
-            rows + in_parallel(lambda reach: _grandfathered(context, reach), config.grandfathering)
-        )
-        context.progress("Lifting each rule in turn")
-        lifted = in_parallel(
-            lambda rule: _rule_cost(context, rule), context.config.rules.liftable() if config.rule_costs else []
-        )
-        self._rule_costs = Table.of(
-            sorted(lifted, key=lambda row: -row["cost"]), ["rule", "cost", "value_without", "first_move"]
-        )
+        if config.grandfathering:
+            context.progress("Solving for each kind of grandfathering")
+        self._policies = Table.of(rows + in_parallel(partial(_grandfathered, context), config.grandfathering))
+        if rules := context.config.rules.liftable() if config.rule_costs else []:
+            context.progress("Lifting each rule in turn")
+        costs = sorted(in_parallel(partial(_rule_cost, context), rules), key=lambda row: -row["cost"])
+        self._rule_costs = Table.of(costs, ["rule", "cost", "value_without", "first_move"])
 
     @property
     def policies(self) -> "pd.DataFrame":

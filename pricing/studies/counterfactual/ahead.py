@@ -12,13 +12,14 @@ from pricing.errors import Fault, InputError, Location, unknown
 from pricing.inputs.estimates import ALL_BUT_ZERO, Estimate, Unknown, dotted, map_estimates, with_spread
 from pricing.market import response
 from pricing.market.model import Market
+from pricing.market.path import course_of
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
 from pricing.studies.basis import Basis
 from pricing.studies.counterfactual.config import CounterfactualConfig, Scenario
 from pricing.studies.counterfactual.effect import ALL, MEASURES, Effect
 from pricing.studies.forecast.bands import draws_within
-from pricing.studies.forecast.futures import STREAM, course_of
+from pricing.studies.forecast.futures import STREAM
 from pricing.studies.uncertainty.draws import Draws, Numbers
 
 AT = ("counterfactual",)
@@ -93,7 +94,8 @@ class _Cohorts:
 
     def periods(self, market: Market, chain: Chain, world: World, steps: int) -> Iterator[tuple[np.ndarray, ...]]:
         """Each period's amounts [MEASURES, states, draws] and probabilities."""
-        z, draws = response.course_features(chain, course_of(market, world.schedule, steps)), len(chain.households)
+        z = response.course_features(chain, course_of(market, world.schedule.first(steps)))
+        draws = len(chain.households)
         for t in range(steps):
             if t == 0 or (z[t] != z[t - 1]).any():
                 money = response.revenue(chain, z[t]), response.margin(chain, z[t])

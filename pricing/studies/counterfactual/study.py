@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pricing.errors import Fault, InputError
-from pricing.results import Block, Chart, Heading, Note, Result, Table
+from pricing.results import Block, Chart, Heading, Note, Result, Table, Unit
 from pricing.studies.basis import Basis
 from pricing.studies.counterfactual.ahead import effect_ahead
 from pricing.studies.counterfactual.config import CounterfactualConfig
@@ -146,12 +146,13 @@ class CounterfactualResult(Result):
     def charts(self) -> Iterator[Chart]:
         rows, calendar = self._effect.periods.records(), self._effect.calendar
         x, own = "date" if calendar.start else "period", "actual" if self._past else "scenario"
-        for measure, unit in (("subscribers", "count"), ("revenue", "money")):
+        units: dict[str, Unit] = {"subscribers": "count", "revenue": "money"}
+        for measure, unit in units.items():
             other = [measure + "_counterfactual" + end for end in ("", "_low", "_high")]
             lines = [[row[x], own, row[measure], None, None] for row in rows]
             lines += [[row[x], "otherwise", *(row[key] for key in other)] for row in rows]
             table, title = Table([x, "path", measure, "low", "high"], lines), f"{measure.title()}: {own} and otherwise"
-            yield Chart(title, "line", unit, table, x, measure, "path", "low", "high")  # type: ignore[arg-type]
+            yield Chart(title, "line", unit, table, x, measure, "path", "low", "high")
         y = "revenue_effect"
         yield Chart(
             "The effect on revenue", "bar", "money", self._effect.split, "part", y, None, f"{y}_low", f"{y}_high"

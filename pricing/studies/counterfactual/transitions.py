@@ -68,9 +68,7 @@ class Transitions:
         self.on_sale = np.column_stack([~np.isnan(history.list_prices).all(axis=1), np.ones(periods, bool)])
         self.on_sale |= self.made.any(axis=2)
         asked = np.log(history.list_prices[:, 0, history.has_list_price])
-        self.price_steps = np.nan_to_num(
-            np.diff(asked, axis=0, prepend=asked[:1])
-        )  # [periods, plans with a list price]
+        self.price_steps = np.nan_to_num(np.diff(asked, axis=0, prepend=asked[:1]))  # [periods, plans with a list]
 
     def keys(self, period: int) -> np.ndarray:
         """[moves, states]: moves with one key share a rate. Keys of one move from one plan run along its ages."""
@@ -95,9 +93,8 @@ class Transitions:
         for counts in (seen, exposed):
             counts[: min(origin // 2, self.year), OPENING :: WITHIN_TERM + 1] = 0
         changes = np.cumsum(self.price_steps[:origin].any(axis=1))
-        say = 0.5 ** (np.arange(origin)[::-1] / max(HALF_LIFE * self.year, 2)) * BEFORE_A_CHANGE ** (
-            changes[-1] - changes
-        )
+        say = 0.5 ** (np.arange(origin)[::-1] / max(HALF_LIFE * self.year, 2))
+        say *= BEFORE_A_CHANGE ** (changes[-1] - changes)
         of_kind, events, factors = np.eye(len(Flow))[kind], say @ seen, np.ones((origin, len(Flow)))
         for _ in range(ROUNDS):
             rates = _along_ages(events, say @ (exposed * factors[:, kind]))
@@ -111,10 +108,8 @@ class Transitions:
         Each cohort keeps its own, except where bills have lately stepped at some age, as when an offer ends or an
         earlier rise reaches a renewal. There it takes the bill of the last cohort to pass.
         """
-        plans, since = (
-            len(self.history.plans),
-            np.flatnonzero(self.price_steps[: origin + 1].any(axis=1)).max(initial=0),
-        )
+        plans = len(self.history.plans)
+        since = np.flatnonzero(self.price_steps[: origin + 1].any(axis=1)).max(initial=0)
         n, paid = (x[:, self.pays].reshape(len(x), plans, -1) for x in (self.households, self.revenue))
         mean = _mean(paid, n)
         recent = mean[origin - RECENT : origin + 1]

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from pricing.inputs.numbers import MAX_PERIODS
-from pricing.market.rules import FLOORS
 from pricing.market.schedule import Schedule, differs
 from pricing.solver.search import improve
 from pricing.studies.context import Context
@@ -35,9 +34,7 @@ def longer_plan(context: Context) -> tuple[int, Schedule] | None:
         return None
     context.progress("Checking the first move against a longer plan")
     periods = min(rules.plan_periods + max(rules.plan_periods // 2, market.model.periods_a_year), MAX_PERIODS)
-    longer = context.under(
-        rules.model_copy(update={"plan_periods": periods, "floor_periods": context.problem.floor_periods or None})
-    )
+    longer = context.under(rules.model_copy(update={"plan_periods": periods}))
     if longer.rules.plan == context.rules.plan:
         return None
     found = improve(longer.problem, context.config.solver, [context.optimum.schedule], edit=False).schedule
@@ -65,11 +62,9 @@ def caveats(
                     f"{name} goes to {market.model.price(furthest)}, {abs(furthest / edge - 1):.0%} {side} any price "
                     "that the model was fitted on; the response there is extrapolated."
                 )
-    if periods := context.problem.floor_periods:
-        slack = context.problem.slack(optimum.schedule.prices[None], optimum.schedule.repeat_from).reshape(-1, periods)
-        for rule, above in zip(np.array(FLOORS)[context.rules.floors > 0], slack, strict=True):
-            if above[-1] < NEAR_FLOOR:
-                yield f"{rule} is only just met in {market.model.when(periods - 1)}, the last of its floor_periods."
+    for rule, slack in context.floor_slack(optimum.schedule).items():
+        if slack[-1] < NEAR_FLOOR:
+            yield f"{rule} is only just met in {market.model.when(len(slack) - 1)}, the last of its floor_periods."
     if longer:
         move = first_move(market, market.charged(longer[1]))
         yield f"The first move depends on the plan's length. Planning {longer[0]} periods ahead, it is {move}."
@@ -79,5 +74,5 @@ def caveats(
             "Prices swing: cheap to sign people up, then dear to collect. For advice you can act on, "
             "add rules such as min_gap and max_decrease, and a shock to the model."
         )
-    if context.hold_value > optimum.score + 1e-9 * context.problem.scale:
+    if context.hold_value > optimum.score + context.noise:
         yield f"Holding today's prices is worth more, but breaks: {', '.join(context.broken(context.hold))}."

@@ -6,7 +6,7 @@ import numpy as np
 
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
-from pricing.results import HOLDING, Chart, Table
+from pricing.results import HOLDING, Chart, Table, Unit
 from pricing.studies.compare.config import OPTIMUM
 from pricing.studies.outlook import Outlook
 
@@ -43,15 +43,5 @@ def against_holding(outlook: Outlook, effects: Mapping[str, np.ndarray] | None =
         rows = [[t, "recommended", y, *ends] for t, y, ends in zip(times, ours.tolist(), band, strict=True)]
         rows += [[t, HOLDING, y, None, None] for t, y in zip(times, held.tolist(), strict=True)]
         table, title = Table([x, "policy", measure, "low", "high"], rows), f"{title}, against holding prices"
-        yield Chart(
-            title,
-            "line",
-            "money" if measure == "revenue" else "count",
-            table,
-            x,
-            measure,
-            "policy",
-            "low",
-            "high",
-            caption,
-        )
+        unit: Unit = "money" if measure == "revenue" else "count"
+        yield Chart(title, "line", unit, table, x, measure, "policy", "low", "high", caption)

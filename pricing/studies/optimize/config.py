@@ -1,7 +1,7 @@
 from pydantic import Field
 
 from pricing.inputs.schema import Section
-from pricing.market.limits import PriceRange, RulesConfig
+from pricing.market.rules_config import PriceRange, RulesConfig
 from pricing.solver.settings import SolverSettings
 
 NEXT_CHANGE = "next change alone"

@@ -16,11 +16,11 @@ from pricing.studies.outlook import schedule_table
 if TYPE_CHECKING:
     import pandas as pd
 
-Numbers = Mapping[str, float] | Sequence[float] | np.ndarray
+Amounts = Mapping[str, float] | Sequence[float] | np.ndarray
 
 
 @dataclass(frozen=True)
-class Decision:
+class Advice:
     value: float
     prices: dict[str, float]  # to set now, or with a notice period to announce now
     schedule: "pd.DataFrame"
@@ -28,7 +28,7 @@ class Decision:
     converged: bool
 
 
-def _vector(given: Numbers, names: list[str], default: np.ndarray, kind: str) -> np.ndarray:
+def _vector(given: Amounts, names: list[str], default: np.ndarray, kind: str) -> np.ndarray:
     if hasattr(given, "items"):
         by_name = dict(given.items())
         if misnamed := [name for name in by_name if name not in names]:
@@ -48,7 +48,7 @@ def solve_from(context: Context, households: np.ndarray, previous: np.ndarray | 
     )
 
 
-def decide(context: Context, households: Numbers, prices: Numbers | None) -> Decision:
+def advise(context: Context, households: Amounts, prices: Amounts | None) -> Advice:
     market = context.market
     previous = _vector({} if prices is None else prices, market.prices, market.today, "price")
     if not previous.all():
@@ -59,6 +59,6 @@ def decide(context: Context, households: Numbers, prices: Numbers | None) -> Dec
     solution = solve_from(context, _vector(households, market.states, 0 * market.households, "state"), previous)
     charged = solution.schedule.delayed(market.model.notice, previous).shortest()
     first = dict(zip(market.prices, solution.schedule.prices[0].tolist(), strict=True))
-    return Decision(
+    return Advice(
         solution.score, first, schedule_table(market, charged).frame(), charged.repeat_from, solution.converged
     )

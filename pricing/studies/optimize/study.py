@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pricing.results import Block, Chart, Heading, Note, Result, Table
+from pricing.studies.compare.config import HOLD, OPTIMUM
 from pricing.studies.context import Context
 from pricing.studies.optimize.caveats import bounds_reached, caveats, longer_plan
 from pricing.studies.optimize.charts import against_holding, prices_chart
 from pricing.studies.optimize.config import NEXT_CHANGE
-from pricing.studies.optimize.policy import Decision, Numbers, decide
-from pricing.studies.outlook import Outlook, changes_table, schedule_table
+from pricing.studies.optimize.policy import Advice, Amounts, advise
+from pricing.studies.outlook import Outlook, changes_in_words, changes_table, schedule_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +27,7 @@ class OptimizeResult(Result):
         self._context, self._market, optimum = context, context.market, context.optimum
         self._charged = context.market.charged(optimum.schedule)
         alone = {NEXT_CHANGE: opening} if (opening := optimum.schedule.opening(context.market.today)) else {}
-        self._outlook = Outlook(context, {"optimum": optimum.schedule, **alone})
+        self._outlook = Outlook(context, {OPTIMUM: optimum.schedule, **alone})
         self._bounds, self._longer = list(bounds_reached(context)), longer_plan(context)
         self.value: float = optimum.score
         self.hold_value: float = context.hold_value
@@ -50,9 +51,9 @@ class OptimizeResult(Result):
         """Subscribers and money by period, holding prices, under the optimum, and under its next change alone."""
         return self._outlook.by_period().frame()
 
-    def policy(self, households: Numbers, prices: Numbers | None = None) -> Decision:
+    def policy(self, households: Amounts, prices: Amounts | None = None) -> Advice:
         """V*(n) and c*(n) for `households` by state, in period 0, with `prices` in force (default: today's)."""
-        return decide(self._context, households, prices)
+        return advise(self._context, households, prices)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -64,7 +65,7 @@ class OptimizeResult(Result):
             "converged": self.converged,
             "bellman_residual": self.bellman_residual,
             "tolerance": self._context.config.solver.tolerance,
-            "payback_period": self._outlook.payback("optimum", self.gain),
+            "payback_period": self._outlook.payback(OPTIMUM, self.gain),
             "at_months": {
                 str(m): {name: self._outlook.at(name, m) for name in self._outlook.names} for m in MILESTONES
             },
@@ -86,7 +87,7 @@ class OptimizeResult(Result):
             period = changes[0]["period"]
             notice = f", to be announced in {model.when(period - model.notice)}" if model.notice else ""
             yield Heading(f"Next change: {model.when(period)}{notice}")
-            yield self._shown([change for change in changes if change["period"] == period], dated=False)
+            yield changes_in_words(model, [change for change in changes if change["period"] == period])
             yield from self._effects(has_later=changes[-1]["period"] > period)
             yield from self._later([change for change in changes if change["period"] > period])
         else:
@@ -100,26 +101,11 @@ class OptimizeResult(Result):
         yield prices_chart(self._market, self._charged, self._outlook.shown)
         yield from against_holding(self._outlook)
 
-    def _shown(self, changes: list[dict[str, Any]], dated: bool) -> Table:
-        model = self._market.model
-        rows = [
-            [
-                model.when(c["period"]),
-                c["price"],
-                model.price(c["before"]),
-                model.price(c["after"]),
-                f"{c['change']:+.1%}",
-            ]
-            for c in changes
-        ]
-        start = 0 if dated else 1
-        return Table(["when", "price", "from", "to", "change"][start:], [row[start:] for row in rows])
-
     def _effects(self, has_later: bool) -> Iterator[Block]:
         model, rows = self._market.model, []
-        shown = {NEXT_CHANGE: "this change alone"} | ({"optimum": "the whole schedule"} if has_later else {})
+        shown = {NEXT_CHANGE: "this change alone"} | ({OPTIMUM: "the whole schedule"} if has_later else {})
         for (name, label), months in itertools.product(shown.items(), MILESTONES):
-            ours, held = self._outlook.at(name, months), self._outlook.at("hold", months)
+            ours, held = self._outlook.at(name, months), self._outlook.at(HOLD, months)
             row = [label, f"{months} months"]
             for measure, written in (("revenue", model.money), ("subscribers", "{:,.0f}".format)):
                 row += [written(ours[measure]), f"{ours[measure] / held[measure] - 1:+.1%}" if held[measure] else ""]
@@ -131,7 +117,7 @@ class OptimizeResult(Result):
     def _later(self, later: list[dict[str, Any]]) -> Iterator[Block]:
         if later:
             yield Heading("Later changes")
-            yield self._shown(later[:LATER_CHANGES_SHOWN], dated=True)
+            yield changes_in_words(self._market.model, later[:LATER_CHANGES_SHOWN], dated=True)
         if len(later) > LATER_CHANGES_SHOWN:
             yield f"... and {len(later) - LATER_CHANGES_SHOWN} more, in changes.csv."
         if self._charged.cycle > 1:
@@ -141,7 +127,7 @@ class OptimizeResult(Result):
         model = self._market.model
         share = f" ({self.gain / abs(self.hold_value):+.2%})" if self.hold_value else ""
         text = f"Gain over holding today's prices: {model.money(self.gain, signed=True)}{share} in present value"
-        if (payback := self._outlook.payback("optimum", self.gain)) is None:
+        if (payback := self._outlook.payback(OPTIMUM, self.gain)) is None:
             return text
         early = self._outlook.gain_so_far[5 * model.periods_a_year - 1, 1]
         return f"{text}; {model.money(early, signed=True)} within five years, and ahead from {model.when(payback)}"

@@ -9,7 +9,7 @@ import numpy as np
 from pricing.chain.evaluator import Evaluator
 from pricing.chain.kernel import in_parallel
 from pricing.errors import Fault, InputError, Location, unknown
-from pricing.inputs.estimates import Estimate, Value, map_estimates
+from pricing.inputs.estimates import Estimate, Value, dotted, map_estimates
 from pricing.market.arrays import some_draws
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
@@ -17,10 +17,6 @@ from pricing.studies.basis import Basis
 
 SLOPES_AT_ONCE = 6_000_000  # bounds memory, however many draws there are
 STATES_AT_ONCE = 12_000  # enough for long vectors, few enough to stay in cache
-
-
-def dotted(at: Location) -> str:
-    return ".".join(map(str, at))
 
 
 class Numbers:

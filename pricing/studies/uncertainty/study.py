@@ -52,9 +52,7 @@ class UncertaintyResult(Result):
         self._market, self._config = context.market, config
         numbers = Numbers(context, config.scale)
         self._context, self._numbers = context, numbers
-        self._is_uncertain = numbers.is_uncertain
         self._robust: Schedule | None = None
-        context.policies.pop(ROBUST, None)
         named = {OPTIMUM: context.optimum.schedule}
         if config.robust:
             context.progress("Optimising across the draws")
@@ -70,10 +68,10 @@ class UncertaintyResult(Result):
         context.progress("Ranking the sensitivities")
         self._sensitivities = sensitivities(context, numbers)
         self.break_even: BreakEven | None = break_even(context)
-        context.progress("Simulating households")
-        self.population: Population | None = (
-            finite_population(context, config.population) if config.population else None
-        )
+        self.population: Population | None = None
+        if config.population:
+            context.progress("Simulating households")
+            self.population = finite_population(context, config.population)
 
     @property
     def policies(self) -> "pd.DataFrame":
@@ -140,7 +138,7 @@ class UncertaintyResult(Result):
         yield Table(
             ["policy", "mean", "90% interval", f"worst {self._tail:.0%}", "chance of loss", "mean regret"], rows
         )
-        if not self._is_uncertain:
+        if not self._numbers.is_uncertain:
             yield Note("No number has a range, so all draws are the same. Write one as {low: 0.5, high: 1.5}.")
         if self._robust:
             yield f"The robust schedule opens with {first_move(self._market, self._robust)}; see robust_changes.csv."
@@ -149,7 +147,7 @@ class UncertaintyResult(Result):
             [
                 r["number"],
                 f"{r['value']:,.8g}",
-                f"{r['value'] + step:,.{0 if abs(r['value']) >= 1000 else 4}f}"
+                f"{r['value'] + step:,.{0 if abs(r['value']) >= 100 else 4}f}"
                 + ("" if r["has_range"] else " (assumed)"),
                 money(r["gain_per_unit"] * step),
             ]
@@ -163,7 +161,7 @@ class UncertaintyResult(Result):
             yield from self._population_in_words(self.population)
 
     def charts(self) -> Iterator[Chart]:
-        if self._is_uncertain:
+        if self._numbers.is_uncertain:
             outlook = Outlook(self._context, {OPTIMUM: self._context.optimum.schedule})
             yield from against_holding(outlook, self._effects(outlook.shown))
             risks = Table.of([row for row in self._risk.records() if row["policy"] != HOLD])
