@@ -104,6 +104,15 @@ def test_a_full_model_means_what_its_expansion_means():
     assert pricing.value({"model": reread, "discount": 0.99}, rows) == pytest.approx(expected, rel=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("plan", "setting"), [({"legacy": [{"price": 7, "subscribers": 10}]}, {}), ({}, {"rises_reach_subscribers": 2})]
+)
+def test_a_kept_price_has_no_general_form_even_if_nobody_responds_to_it(plan, setting):
+    model = dashboard(shock=0, elasticity={"signups": -1, "churn": 0}, **plan) | setting
+    with pytest.raises(pricing.InputError, match="general form cannot hold"):
+        general(model)
+
+
 @pytest.mark.parametrize(("period", "count"), [("month", 12), ("week", 52), ("quarter", 4), ("year", 1)])
 def test_a_yearly_rate_compounds_to_the_period(period, count):
     project = pricing.load({"model": dashboard() | {"period": period}, "discount_rate_per_year": "10%"})

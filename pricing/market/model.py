@@ -15,7 +15,7 @@ from pricing.market import general, lifecycle, response
 from pricing.market.arrays import Wiring, rate_faults
 from pricing.market.expansion import expand
 from pricing.market.general import GeneralModel
-from pricing.market.graph import Graph, Kind, Signal
+from pricing.market.graph import Graph, Kind, Signal, Tap
 from pricing.market.joint_draws import with_draws
 from pricing.market.lifecycle import LifecycleModel
 from pricing.market.response import Array, Chain
@@ -233,13 +233,14 @@ class Market:
 
     def general_form(self) -> dict[str, Any]:
         """The same model with every state and move written out."""
-        simple = all(state.term == state.share_paid == 1 for state in self.graph.states) and not self.inflation
+        bills = {None, *(Tap(name).earlier(self.model.notice) for name in self.prices)}
+        simple = all(state.term == state.share_paid == 1 and state.bill in bills for state in self.graph.states)
         responses: dict[Signal | str, tuple[str, str]] = {}
         for name, (lasting, passing) in general.signals(self.graph.prices).items():
             responses |= {lasting: ("elasticity", name), passing: ("shock", name)}
         if faults := self.unknown_responses(self.prices):
             raise InputError(faults)
-        if not simple or not self.wiring.signals.keys() <= responses.keys():
+        if not simple or self.inflation or not self.wiring.signals.keys() <= responses.keys():
             raise InputError(
                 "the general form cannot hold longer terms, discounts, grandfathering, seasons or inflation"
             )
