@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pricing.inputs.schema import has_section, mapping_at
 from pricing.market.model import Market
 from pricing.report.decision import Decision
 from pricing.results import Block, Chart, Heading, Note, Result, Table
@@ -70,15 +71,14 @@ def _assumptions(market: Market, about: Mapping[str, Any], config: Any) -> Itera
     model = market.model
     yield f"- The market has {market.households.sum():,.0f} households, and a period is a {model.period}."
     if about["discount"]:
-        rate = about["discount"] ** -model.periods_a_year - 1
-        yield f"- Values run for ever, with later money discounted at {rate:.1%} a year."
+        span = ", and a schedule's value runs for ever" * has_section(config, "optimize")
+        yield f"- Later money is discounted at {model.yearly_rate(about['discount']):.1%} a year{span}."
     if about["figures"]:
         yield f"- Amounts are {about['figures']}."
     yield "- The model's numbers are in `model.yaml`, among the run's files."
     yield from map(Note, about["warnings"])
-    limits = config.get("optimize") if isinstance(config.get("optimize"), dict) else {}
     for key, heading, label in (("prices", "Prices allowed", "price"), ("rules", "Rules", "rule")):
-        if isinstance(given := limits.get(key), dict) and given:
+        if given := mapping_at(config, "optimize", key):
             yield Heading(heading)
             yield Table([label, "as given"], [[name, _in_line(value)] for name, value in given.items()])
     yield from assumed(about["assumptions"])
