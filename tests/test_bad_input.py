@@ -49,6 +49,7 @@ def faults_of(source, **overrides):
         ("to: member, rate: 0.02, elasticity: {basic: -1.5}", "to: member", ["market.yaml:7:", "second move"]),
         ("discount: 0.95", "discount: 1", ["run.yaml:2:", "below 1"]),
         ("discount: 0.95", "discount: 0.95\ndiscount_rate_per_year: 0.1", ["run.yaml:3:", "keep one"]),
+        (RUN[RUN.index("optimize") :], "optimize: ~\ncompare: {}", ["run.yaml:4:", "needs an `optimize` section"]),
         ("discount: 0.95\n", "", ["discount_rate_per_year"]),
         (", max: 13", "", ["run.yaml:5:", "no upper bound"]),
         ("max: 13", "max: .inf", ["run.yaml:5:", "finite number"]),

@@ -15,6 +15,7 @@ import numpy as np
 import yaml
 
 from pricing.errors import Fault, InputError, Location
+from pricing.inputs.schema import NULLS
 from pricing.inputs.text import read_text
 
 MAX_VALUES = 5_000_000
@@ -80,7 +81,7 @@ class Document:
         holder = self.data
         try:
             for parent in parents:
-                if isinstance(holder, dict) and holder.get(parent) in (None, "null"):
+                if isinstance(holder, dict) and holder.get(parent) in NULLS:
                     holder[parent] = {}
                 holder = holder[int(parent) if isinstance(holder, list) else parent]
             if last:
@@ -111,7 +112,9 @@ class Document:
         source = self.name if self.root is None else f"{self.name}:{line}"
         if any(tuple(map(str, fault.at[: len(at)])) == at for at in self.overridden):
             source = "--set"
-        return replace(fault, source=source, value=value[:60] if isinstance(value, str) and value != "null" else None)
+        return replace(
+            fault, source=source, value=value[:60] if isinstance(value, str) and value not in NULLS else None
+        )
 
 
 class _PlainDumper(yaml.CSafeDumper):

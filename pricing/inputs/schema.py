@@ -11,7 +11,8 @@ from pydantic_core import ErrorDetails
 
 from pricing.errors import Fault, Location, unknown
 
-NULLS = (None, "null", "~")
+WRITTEN_NULLS = ("null", "~")
+NULLS = (None, *WRITTEN_NULLS)  # None is a bare key
 _WORDING = {
     "missing": "is missing; add it",
     "dict_type": "should be a mapping of names to values, such as {name: value}",
@@ -115,7 +116,7 @@ def mapping_at(data: Any, *keys: str) -> dict[str, Any]:
 
 def has_section(data: Any, key: str) -> bool:
     """Whether unvalidated data switches a section on, as a bare key does and `null` does not."""
-    return mapping_at(data).get(key, "null") != "null"
+    return mapping_at(data).get(key, "null") not in WRITTEN_NULLS
 
 
 def list_at(data: Any, *keys: str) -> list[Any]:

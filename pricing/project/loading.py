@@ -167,7 +167,7 @@ def _model_document(config: Document) -> Document:
     given = config.data.get("model")
     if isinstance(given, dict):
         return config.part("model")
-    if not isinstance(given, str) or given == "null":
+    if not isinstance(given, str) or given in NULLS:
         missing = "is missing; add it, or a `fit` section that makes one"
         raise InputError([Fault(("model",), missing if given in NULLS else "should be a file's name, or a model")])
     if not (config.folder / given).is_file():
