@@ -10,5 +10,6 @@ service:
   alerts:
     to: file                          # alerts/ACCOUNT.jsonl; or `broker`
     threshold: 0.5                    # of the chance of having stopped for good
+    backlog: hold                     # or `send`, to alert on those who had left before the first scoring
     cooldown_days: 30
     holdout: 10%                      # recorded but not sent, to measure the campaign against

@@ -78,7 +78,9 @@ def stored(shop):
 
 
 def test_100_000_orders_survive_kills_and_a_restart_of_the_broker(rabbit, tmp_path):
-    shop = Shop(tmp_path, broker={"settle_seconds": 1, "max_message_bytes": 2000}, alerts={"to": "broker"})
+    shop = Shop(
+        tmp_path, broker={"settle_seconds": 1, "max_message_bytes": 2000}, alerts={"to": "broker", "backlog": "send"}
+    )
     rows, rng = simulated(9000, days=500, cycle=12, quits=0.06).iloc[:100_000], np.random.default_rng(0)
     refunded = rows.sample(1000, random_state=0)
     good = messages_of(rows) + [order(r.order, r.customer, r.date, status="refunded") for r in refunded.itertuples()]
@@ -139,7 +141,8 @@ def test_100_000_orders_survive_kills_and_a_restart_of_the_broker(rabbit, tmp_pa
 
 
 def test_erasing_500_of_5000_beside_a_running_consumer_leaves_no_trace(rabbit, tmp_path, write):
-    shop, rows = Shop(tmp_path, broker={"settle_seconds": 0}), simulated(5000, days=365, quits=0.3)
+    shop = Shop(tmp_path, broker={"settle_seconds": 0}, alerts={"backlog": "send"})
+    rows = simulated(5000, days=365, quits=0.3)
     shop("load", write("orders.csv", rows.to_csv(index=False)))
     shop("score")
     shop("send")

@@ -15,6 +15,7 @@ from pricing.service.store import SCORE, Store
 from tests.service_shop import EXPORT, Shop, order
 
 pytestmark = pytest.mark.xdist_group("service")
+SEND = {"backlog": "send"}
 QUICK = {"backtests": 0, "pairs": "none"}
 
 
@@ -63,7 +64,7 @@ def test_scores_equal_the_batch_scorers_and_need_no_key_or_identities(tmp_path, 
 
 
 def test_alerts_go_once_to_those_over_the_threshold_who_consent_less_a_holdout(tmp_path, batch):
-    shop = loaded(tmp_path, alerts={"threshold": 0.4, "holdout": 0.5})
+    shop = loaded(tmp_path, alerts={"threshold": 0.4, "holdout": 0.5, **SEND})
     consents = pd.read_csv(EXPORT).groupby("customer").consent.last() == "yes"
     expected = set(batch.index[batch.stopped >= 0.4])
     assert expected - set(consents.index[consents])
@@ -80,6 +81,25 @@ def test_alerts_go_once_to_those_over_the_threshold_who_consent_less_a_holdout(t
     counts = shop.status()["accounts"]["default"]["alerts"]
     assert counts["sent"] == {"count": len(sent), "ordered_since": 1}
     assert counts["holdout"] == {"count": len(held_out), "ordered_since": 0}
+
+
+def test_those_who_left_before_the_first_scoring_are_held_until_asked_for(tmp_path):
+    def states():
+        return {customer: row["state"] for customer, row in shop.table("alerts").items()}
+
+    shop = loaded(tmp_path, alerts={"holdout": 0.5})
+    shop.take(*regular("ann", "2026-05-30"), *regular("bob", "2026-01-05"), *regular("cy", "2026-01-05"))
+    assert "New alerts: 0. Held: " in shop("score", "--as-of", "2026-06-01")
+    assert set(states().values()) == {"held"}
+    assert "sent: 0" in shop("send")
+    shop.take(order(1, "cy", "2026-06-29"))
+    shop("score")
+    assert [states()[name] == "held" for name in ("ann", "bob", "cy")] == [False, True, True]
+    shop("score", "--set", "service.alerts.backlog=send", "--set", "service.alerts.holdout=0")
+    shop("send")
+    assert [(a["customer"], a["as_of"]) for a in shop.sent() if a["customer"] in ("bob", "cy")] == [
+        ("bob", "2026-06-30")
+    ]
 
 
 def test_one_alert_for_each_silence_and_none_within_the_cooldown(tmp_path):
@@ -106,9 +126,10 @@ def test_the_outbox_heeds_late_withdrawals_and_erasures_and_repeats_after_a_cras
         append(*arguments)
         raise KeyboardInterrupt
 
-    shop = loaded(tmp_path)
+    shop = loaded(tmp_path, alerts=SEND)
     shop("score")
-    assert "skipped" in shop("send", "--skip")
+    shop("send")
+    (tmp_path / "alerts/default.jsonl").unlink()
     shop.take(*(message for name in ("ann", "bob", "cy", "dee") for message in regular(name, "2026-01-05")))
     shop("score")
     shop.take({"customer": "ann", "date": "2026-07-01", "consent": False})
@@ -172,7 +193,7 @@ def test_whoever_orders_or_is_erased_during_a_scoring_is_left_out_of_it(tmp_path
         shop("erase", "bob")
         return predicted(*arguments)
 
-    shop = loaded(tmp_path)
+    shop = loaded(tmp_path, alerts=SEND)
     shop.take(*regular("ann", "2026-01-05"), *regular("bob", "2026-01-05"))
     bob = shop.held("bob")["pseudonym"]
     with monkeypatch.context() as patch:

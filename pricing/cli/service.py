@@ -119,17 +119,13 @@ def score(
 
 
 @app.command()
-def send(
-    config: Config,
-    skip: Annotated[bool, typer.Option("--skip", help="Mark them as skipped instead, as for a first scoring.")] = False,
-    settings: Settings = None,
-) -> None:
+def send(config: Config, settings: Settings = None) -> None:
     """Send the alerts that are waiting."""
     found = read_settings(config, settings)
     from pricing.service import alerts, vault
 
     with vault.Vault(found) as opened:
-        show([f"Alerts skipped: {alerts.skip(opened):,}" if skip else f"Alerts sent: {alerts.send(opened):,}"])
+        show([f"Alerts sent: {alerts.send(opened):,}"])
 
 
 @app.command()

@@ -5,6 +5,7 @@ An alert is marked as sent only after it is delivered, so a crash repeats it, un
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import sha256
@@ -14,19 +15,22 @@ from typing import Any
 from pricing.service.broker import Letter, connected
 from pricing.service.files import UnavailableError, append_lines
 from pricing.service.messages import routing_key
-from pricing.service.store import AMONG, Store
+from pricing.service.store import AMONG, Store, date_of
 from pricing.service.vault import Vault
 
 AT_A_TIME = 1000
+FRESH_DAYS = 7  # Someone first scored this soon after an order is no part of the backlog.
 Outlet = Callable[[dict[str, bytes]], object]  # takes alerts by id, and returns once they are safe
 
 # A silence is alerted on once, as the id is its own. Later orders mean that `day` is in the past, and all is well.
 _RAISE = """
-INSERT OR IGNORE INTO alerts SELECT :id, customer, :day, :event, :state FROM customers
+INSERT INTO alerts SELECT :id, customer, :day, :event, :state FROM customers
 WHERE customer = :customer AND consent IS NOT 0
-AND NOT EXISTS (SELECT 1 FROM alerts WHERE customer = :customer AND day > :day - :cooldown)
+AND NOT EXISTS (SELECT 1 FROM alerts WHERE customer = :customer AND day > :day - :cooldown AND state != 'held')
 AND NOT EXISTS (SELECT 1 FROM purchases WHERE customer = :customer AND day > :day)
+ON CONFLICT DO UPDATE SET day = :day, event = :event, state = :state WHERE state = 'held' AND :releasing
 """
+_WATCHED = f"SELECT DISTINCT customer FROM scores WHERE customer {AMONG} AND as_of < ? AND band NOTNULL"
 _WITHDRAW = """
 UPDATE alerts SET state = 'withdrawn'
 WHERE state = 'waiting' AND (SELECT consent FROM customers WHERE customer = alerts.customer) = 0
@@ -34,22 +38,28 @@ WHERE state = 'waiting' AND (SELECT consent FROM customers WHERE customer = aler
 _WAITING = "FROM alerts CROSS JOIN customers USING (customer) WHERE state = 'waiting'"
 
 
-def raise_alerts(store: Store, day: int, scores: Mapping[str, Mapping[str, Any]]) -> int:
-    """Within the transaction that keeps the scores. Returns how many were raised, the holdout's included."""
-    config = store.settings.service.alerts
-    rows = (
-        {
+def raise_alerts(store: Store, day: int, scores: Mapping[str, Mapping[str, Any]]) -> Counter[str]:
+    """Within the transaction that keeps the scores. Returns how many were raised in each state."""
+    config, raised = store.settings.service.alerts, Counter[str]()
+    over = [customer for customer, score in scores.items() if score["stopped"] >= config.threshold]
+    watched, releasing = set(store.column(_WATCHED, over, str(date_of(day)))), config.backlog == "send"
+    for customer in over:
+        score = scores[customer]
+        state = "holdout" if int(customer[:8], 16) / 16**8 < config.holdout else "waiting"
+        # The holdout's backlog is held too, or the two groups would not be alike.
+        if not (releasing or customer in watched or score["last_order"] >= str(date_of(day - FRESH_DAYS))):
+            state = "held"
+        row = {
             "id": sha256(f"{customer} {score['last_order']}".encode()).hexdigest()[:32],
             "customer": customer,
             "day": day,
             "event": json.dumps({"threshold": config.threshold, **score}),
-            "state": "holdout" if int(customer[:8], 16) / 16**8 < config.holdout else "waiting",
+            "state": state,
             "cooldown": config.cooldown_days,
+            "releasing": releasing,
         }
-        for customer, score in scores.items()
-        if score["stopped"] >= config.threshold
-    )
-    return store.each(_RAISE, rows)
+        raised[state] += store.each(_RAISE, [row])
+    return raised
 
 
 def file_name(account: str) -> str:
@@ -64,11 +74,6 @@ def folders(store: Store) -> set[Path]:
 
 def _folder(store: Store) -> Path:
     return store.settings.folder / store.settings.service.alerts.folder
-
-
-def skip(store: Store) -> int:
-    with store.transaction():
-        return store.each("UPDATE alerts SET state = 'skipped' WHERE state = 'waiting'", [()])
 
 
 def send(vault: Vault) -> int:

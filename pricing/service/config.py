@@ -31,6 +31,8 @@ class AlertsConfig(Section):
     """Where each account's file of alerts is, relative to the config."""
     threshold: Share = 0.5
     """Alert when the chance that a customer has stopped for good reaches this."""
+    backlog: Literal["hold", "send"] = "hold"
+    """What becomes of alerts on those already over the threshold when first scored, who may have left years ago."""
     cooldown_days: int = Field(30, ge=0, le=3660)
     """The least time between two alerts on one customer."""
     holdout: Share = 0.0

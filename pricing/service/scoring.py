@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime
 from importlib.metadata import version
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 AT_A_TIME = 5000  # customers to a transaction, so that the consumer is never kept waiting for long
 REFIT_SHARE = 0.2  # of an account's customers: once so many have changed, its model is learnt again
 VERSION = version("subscription-pricing")
+RELEASE = "`--set service.alerts.backlog=send`"
 LINE = ["customer", "day", "product", "quantity", "amount"]
 
 _CHANGED = "SELECT DISTINCT customer FROM orders CROSS JOIN customers USING (customer) WHERE serial > ? AND account = ?"
@@ -91,7 +93,10 @@ def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) ->
         if everyone and (days := store.settings.service.keep_scores_days):
             store.all(_EXPIRE, str(date_of(min(day, clock - days))), name)
     stalled = " (no order has come lately)" * (as_of is None and day < _today(store))
-    alerts = "Alerts wait until the consumer has caught up" if is_behind else f"New alerts: {raised:,}"
+    held = raised.pop("held", 0)
+    alerts = "Alerts wait until the consumer has caught up" if is_behind else f"New alerts: {raised.total():,}"
+    if held:
+        alerts += f". Held: {held:,} who were over the threshold already; to alert on them, score with {RELEASE}"
     if customers:
         yield f"Account {name!r}: scored {len(scores):,} as of {date_of(day)}{stalled}. {alerts}."
 
@@ -120,9 +125,11 @@ def _predicted(store: Store, lines: "pd.DataFrame", day: int, data: Any) -> tupl
     return model.data(), found.assign(as_of=str(date_of(day)), horizon_days=model.horizon_days, **dates)[list(SCORE)]
 
 
-def _keep(store: Store, customers: list[str], serial: int, scores: "pd.DataFrame", day: int, alerting: bool) -> int:
-    """Whoever has ordered or been erased since `serial` is left out. Returns the number of alerts."""
-    raised = 0
+def _keep(
+    store: Store, customers: list[str], serial: int, scores: "pd.DataFrame", day: int, alerting: bool
+) -> Counter[str]:
+    """Whoever has ordered or been erased since `serial` is left out. Returns the number of alerts in each state."""
+    raised = Counter[str]()
     for start in range(0, len(customers), AT_A_TIME):
         some = customers[start : start + AT_A_TIME]
         rows = scores.loc[[customer for customer in some if customer in scores.index]]
@@ -132,5 +139,6 @@ def _keep(store: Store, customers: list[str], serial: int, scores: "pd.DataFrame
             found = {customer: records[customer] for customer in same if customer in records}
             store.each(_KEEP, ((customer, *score.values()) for customer, score in found.items()))
             store.each(_END, ((customer, str(date_of(day))) for customer in same if customer not in found))
-            raised += raise_alerts(store, day, found) if alerting else 0
+            if alerting:
+                raised += raise_alerts(store, day, found)
     return raised
