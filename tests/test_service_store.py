@@ -160,6 +160,15 @@ def test_accounts_are_kept_apart(shop):
     assert [len(shop.held("ann", "--account", name)["orders"]) for name in ("north", "south")] == [0, 1]
 
 
+def test_a_file_is_never_loaded_into_an_account_by_guess(shop, write):
+    export = write("orders.csv", "customer,date\nann,2026-01-01\n")
+    shop("load", export, "--account", "north")
+    for path, message in (export, "say whose it is"), ("lost.csv", "^lost.csv: there is no such file"):
+        with pytest.raises(InputError, match=message):
+            shop("load", path)
+    assert list(shop.status()["accounts"]) == ["north"]
+
+
 def test_the_files_are_private_and_name_nobody(tmp_path):
     before = os.umask(0)
     try:

@@ -43,7 +43,8 @@ class Row(NamedTuple):
 def load(vault: Vault, files: Sequence[Path], account: str | None) -> Counter[str]:
     """In one transaction, so that half a history is never scored."""
     counts: Counter[str] = Counter()
-    events = (event for _, event in _messages(vault.settings, files, account, counts))
+    usual = None if set(vault.accounts()) - {DEFAULT_ACCOUNT} else DEFAULT_ACCOUNT
+    events = (event for _, event in _messages(vault.settings, files, account, usual, counts))
     some = list(islice(events, AT_A_TIME))  # The files are read before the lock is taken.
     with vault.transaction():
         while some:
@@ -56,15 +57,18 @@ def publish(settings: Settings, files: Sequence[Path], account: str | None) -> C
     counts: Counter[str] = Counter()
     with connected(settings) as broker:
         broker.find_orders()
-        messages = _messages(settings, files, account, counts)
+        messages = _messages(settings, files, account, DEFAULT_ACCOUNT, counts)
         letters = (Letter(broker.config.orders, routing_key(event.person[0]), body) for body, event in messages)
         counts["messages published"] = broker.publish(letters)
     return counts
 
 
 def _messages(
-    settings: Settings, files: Sequence[Path], account: str | None, counts: Counter[str]
+    settings: Settings, files: Sequence[Path], account: str | None, usual: str | None, counts: Counter[str]
 ) -> Iterator[tuple[bytes, Event]]:
+    """`usual` is the account to take where neither the files nor the user name one."""
+    if missing := [path for path in files if not (path.exists() or any(path.parent.glob(path.name)))]:
+        raise InputError(f"{missing[0]}: there is no such file")
     source = TableSource.of([path.absolute() for path in files]) if files else settings.churn.orders
     if source is None:
         raise InputError("name an order export, here or as churn.orders in the config")
@@ -72,6 +76,8 @@ def _messages(
     lines = orders.read_lines(reader, source, settings.churn)
     if account and "account" in lines.headers:
         raise InputError(f"the column '{lines.headers['account']}' names the accounts already; leave out --account")
+    if not (account or usual or "account" in lines.headers):
+        raise InputError("the store has named accounts, and the file names none; say whose it is with --account")
     for (named, customer, order), rows in groupby(_rows(lines, counts), attrgetter("account", "customer", "order")):
         for message in _of_order(order, list(rows)):
             body = json.dumps(
