@@ -98,6 +98,18 @@ def test_choices_at_one_set_of_prices_are_refused():
         pricing.fit(choices={"table": table})
 
 
+def test_a_choice_is_the_same_in_any_letter_case():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"choice": rng.choice(["a b", "c"], 40), "price.a b": rng.uniform(1, 2, 40), "price.c": 2})
+
+    def fitted(first):
+        return pricing.fit(choices={"table": table.assign(choice=[first, *table.choice[1:]])}).summary()["choices"]
+
+    assert fitted("A  B.") == fitted("a b")
+    with pytest.raises(pricing.InputError, match="two spellings"):
+        fitted("a_b")
+
+
 @public
 def test_insurance_renewals_are_explained_and_not_passed_off():
     section = {"table": DATA / "eu_direct_lapse/eudirectlapse.csv.gz", "controls": ["polholder_BMCevol", "policy_age"]}
@@ -115,6 +127,8 @@ def test_randomised_renewals_give_their_effect():
     left = rng.random(15_000) < np.where(kind == "new", 0.2, 0.1) * change**2
     table = pd.DataFrame({"left": left, "old_price": 10.0, "new_price": 10 * change, "kind": kind})
     summary = pricing.fit(renewals={"table": table, "randomised": True}).summary()["renewals"]
+    table["kind"] = np.where(change > 1, table.kind.str.upper(), table.kind)
+    assert pricing.fit(renewals={"table": table, "randomised": True}).summary()["renewals"] == summary
     assert summary["is_finding"]
     in_sample = np.log(left[change > 1].mean() / left[change < 1].mean()) / np.log(1.15 / 0.9)
     assert summary["adjusted"]["estimate"] == pytest.approx(in_sample, abs=0.1)

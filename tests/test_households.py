@@ -170,7 +170,7 @@ def test_long_tails_gaps_and_rare_labels():
     logged, missing = design.of_numbers("hours", hours, np.ones(1000, bool))
     assert "times as much" in logged.contrast and np.abs(logged.values).max() < 4
     assert (missing.values > 0).sum() == 40 and not logged.values[-40:].any()
-    labels = np.array(["DE", "de", "de", "FR", None] * 40 + list(map(str, range(50))), object)
+    labels = np.array(["DE", "de", "de.", "FR", None] * 40 + list(map(str, range(50))), object)
     contrasts = [column.contrast for column in design.of_labels("country", labels, np.ones(250, bool))]
     assert contrasts == ["fr, against de", "missing, against de", "a rare label, against de"]
 

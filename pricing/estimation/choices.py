@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 
 from pricing.errors import Fault, InputError
 from pricing.estimation.config import ChoicesConfig
+from pricing.estimation.labels import respelt
 from pricing.estimation.regression import Z90
 from pricing.results import Block, Heading, Note, Result, Table
 from pricing.tables.config import Reading
@@ -34,7 +35,7 @@ def _read(
     """The options, their numbers [rows, options, price and features], the one chosen, and who chose."""
     reader, at = Reader(reading, folder), (*AT, "table")
     made = fetch(reader.read(config.table, _FIELDS, config.columns, at=at).frame.sort("row"))
-    options, chosen = np.unique(made["choice"].astype(str), return_inverse=True)
+    options, chosen = np.unique(respelt(made["choice"]), return_inverse=True)
     if not 2 <= len(options) <= MAX_OPTIONS:
         raise InputError([Fault(at, f"has {len(options):,} different choices; 2 to {MAX_OPTIONS} can be compared")])
     header, columns = reader.headers(config.table, [*_FIELDS, *config.columns.values()], at), dict[str, str]()
@@ -42,6 +43,8 @@ def _read(
         for stem in (config.price, *config.features):
             if not (found := columns_named(f"{stem}.{option}", header) or columns_named(f"{option}.{stem}", header)):
                 raise InputError([Fault(at, f"has no column '{stem}.{option}'; each option needs one")])
+            if header[found[0]] in columns.values():
+                raise InputError([Fault(at, f"has two spellings of the choice '{option}'; keep to one")])
             columns[f"number{len(columns)}"] = header[found[0]]
     numbers = fetch(
         reader.read(config.table, dict.fromkeys(columns, Field("number")), columns, at=at).frame.sort("row")

@@ -13,6 +13,7 @@ from pricing.estimation.config import RenewalsConfig
 from pricing.estimation.drawn import Drawn, asking
 from pricing.estimation.findings import judged
 from pricing.estimation.fitting import DRAWS
+from pricing.estimation.labels import respelt
 from pricing.estimation.regression import Regression
 from pricing.estimation.terms import Rows, Term
 from pricing.results import Block, Heading, Note, Result, Table
@@ -57,7 +58,7 @@ def _read(
 
     controls = {rows.headers["old_price"]: _binned(offers["old_price"])}
     for name in names:
-        categories, codes = np.unique(column(name, "text").astype(str), return_inverse=True)
+        categories, codes = np.unique(respelt(map(str, column(name, "text"))), return_inverse=True)
         if len(categories) <= MOST_CATEGORIES:
             controls[name] = codes
         else:

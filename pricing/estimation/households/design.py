@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from pricing.estimation.labels import folded
+
 FEWEST_ROWS = 30  # for a level of its own; it also keeps anything like an id out of the results
 MOST_LEVELS = 20
 TAILS = (0.005, 0.995)
@@ -40,10 +42,10 @@ def of_numbers(name: str, values: np.ndarray, is_used: np.ndarray) -> Iterator[C
 
 
 def levels_of(labels: np.ndarray, is_used: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """Each row's level, the commonest first. Letter case is ignored, and rare labels are one level."""
+    """Each row's level, the commonest first. Letter case and spacing are ignored, and rare labels are one level."""
     codes, spellings = pd.factorize(labels, use_na_sentinel=False)
-    folded = np.array(["missing" if pd.isna(text) else text.casefold() for text in spellings], object)
-    names, name = np.unique(folded, return_inverse=True)
+    keys = np.array(["missing" if pd.isna(text) else folded(text) for text in spellings], object)
+    names, name = np.unique(keys, return_inverse=True)
     counts = np.bincount(name[codes[is_used]], minlength=len(names))
     common = np.argsort(-counts, kind="stable")[: min((counts >= FEWEST_ROWS).sum(), MOST_LEVELS)]
     level = np.full(len(names), len(common))
