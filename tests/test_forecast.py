@@ -112,6 +112,10 @@ def test_every_lever_at_once_agrees_with_the_solvers_projection():
     assert "basic to 11.50 in 2027-06" in repr(found)
 
 
+def test_no_periods_gives_today_alone():
+    assert forecast(two_states(), periods=0).by_period[["period", "subscribers"]].values.tolist() == [[0, 100]]
+
+
 def test_a_market_in_which_nobody_moves_stays_as_it_is():
     model = {"prices": {"p": 2}, "states": {"s": {"households": 5, "pays": "p"}}, "moves": [{"from": "s", "to": "s"}]}
     assert (forecast(model).by_period[["revenue", "revenue_low", "revenue_high"]] == 10).all(axis=None)

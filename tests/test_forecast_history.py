@@ -44,6 +44,10 @@ def test_by_default_the_path_is_the_written_models_and_the_bands_know_that_rates
     assert widths[0] > 2 * widths[1]
 
 
+def test_no_periods_gives_today_alone(made, held):
+    assert pricing.forecast(config(made, periods=0)).summary()["today"] == held[0].summary()["today"]
+
+
 def test_a_trend_and_a_launch_to_come_are_foreseen(made, held):
     found = pricing.forecast(config(made, rates={"covariates": COVARIATES}))
     truth, table = weather.totals(made)[0][37:43], found.by_period[1:]

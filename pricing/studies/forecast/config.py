@@ -2,7 +2,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from pricing.inputs.numbers import SomePeriods
+from pricing.inputs.numbers import Periods, SomePeriods
 from pricing.inputs.schema import Section
 from pricing.studies.compare.config import ScheduleOrFile
 from pricing.tables.config import Reading, TableInput
@@ -35,7 +35,7 @@ class BacktestConfig(Section):
 class ForecastConfig(Section):
     opens_empty = ("rates", "backtest")
 
-    periods: SomePeriods | None = None
+    periods: Periods | None = None
     """The last period. Default: two years."""
     schedule: ScheduleOrFile | None = None
     """`optimum`, a compared policy's name, a schedule's file, or `changes`. Default: today's prices."""

@@ -70,7 +70,8 @@ def futures(basis: Basis, schedule: Schedule, periods: int, draws: int, shifts: 
         levels, made = paths(chain, drawn, course, ledger, luck, groups=groups, entries=len(posting))
         found = np.zeros((len(which), steps, len(MEASURES), groups))
         found[:, :, : len(LEVELS)] = levels.transpose(3, 0, 1, 2)
-        found[:, 1:, len(LEVELS) :] = (made[:-1].transpose(2, 0, 1) @ posting).reshape(len(which), periods, -1, groups)
+        flows = made[:-1].transpose(2, 0, 1) @ posting
+        found[:, 1:, len(LEVELS) :] = flows.reshape(len(which), periods, len(FLOWS), groups)
         return found
 
     size = min(max(STATES_AT_ONCE // len(market.states) // 8 * 8, 1), 128)

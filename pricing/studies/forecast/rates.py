@@ -27,6 +27,8 @@ class MovingRates:
 
     def shifts(self, market: Market, seen: np.ndarray, expected: np.ndarray, periods: int, draws: int) -> np.ndarray:
         """[draws + 1, periods, RATES] to add to a fitted market's log rates, given its past flows [periods, RATES]."""
+        if not periods:
+            return np.zeros((draws + 1, 0, seen.shape[1]))
         past = len(seen)
         span = self._start(market, past) - past + periods
         is_used = np.arange(past)[:, None] >= self.covariates.first_period(self.history.first_complete, past)

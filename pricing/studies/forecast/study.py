@@ -36,7 +36,7 @@ class ForecastResult(Result):
             raise InputError(Fault((*AT, key), "needs the billing history; add `fit.subscriptions`") for key in keys)
         self._history = fit.history if fit and self._model.start else None
         self._schedule = basis.schedule(config.schedule, (*AT, "schedule"))
-        self.periods = config.periods or USUAL_YEARS * self._model.periods_a_year
+        self.periods = USUAL_YEARS * self._model.periods_a_year if config.periods is None else config.periods
         self.draws = draws_for(basis, self.periods, config.draws)
         self._is_uncertain = Numbers(basis, basis.scale).is_uncertain
         rates = fit and MovingRates(basis, config.rates, fit.history, self.periods)
@@ -131,10 +131,11 @@ class ForecastResult(Result):
         yield Table([model.period, "subscribers", "revenue", "joined or rejoined", "left"], cells)
         causes = ["uncertain numbers"] * self._is_uncertain + ["chance"]
         causes += ["rates that vary as they have"] * (self._shifts is not None)
-        yield (
-            f"Revenue over the next {self.periods} {model.period}s, this one included: "
-            f"{in_words(self._revenue, 'revenue', model.money)}. The 90% bands allow for {', '.join(causes)}."
-        )
+        if self.periods:
+            yield (
+                f"Revenue over the next {self.periods} {model.period}s, this one included: "
+                f"{in_words(self._revenue, 'revenue', model.money)}. The 90% bands allow for {', '.join(causes)}."
+            )
         if not self._is_uncertain:
             yield Note(
                 "No number has a range, so the bands take the rates as certain. Write one as {low: .., high: ..}."
