@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 
 import pricing
+from pricing.estimation.cohorts import read_cohorts
+from pricing.estimation.config import FitConfig
+from pricing.tables.config import TableSource
 from tests.conftest import ROOT
 
 DATA = ROOT.parent / "shared/data"
@@ -51,6 +54,54 @@ def test_a_retention_triangle_reads_alike_in_each_form():
         pricing.ltv({"fit": {"cohorts": long, "market_size": 1e6, "backtest_periods": 0}, "discount": 0.9})
     with pytest.raises(pricing.InputError, match="each age in turn"):
         pricing.fit(cohorts=long[long.month != 2])
+
+
+MONTHS, WEEKS = (pd.date_range("2026-06-01", periods=4, freq=step) for step in ("MS", "7D"))
+KEPT = np.array([[200, 160, 140, 130], [100, 80, 70, 0], [300, 240, 0, 0], [400, 0, 0, 0]])
+COUNTS = pd.DataFrame(KEPT).where(KEPT > 0).assign(cohort=MONTHS)
+PERCENTS = (100 * COUNTS[[1, 2, 3]]).div(COUNTS[0], axis=0).assign(cohort=MONTHS, size=COUNTS[0])
+LONG = COUNTS.melt("cohort", var_name="month", value_name="subscribers")
+
+
+def history_of(table, **options):
+    config = FitConfig(cohorts=TableSource(frame=table), **options)
+    return read_cohorts(config, config.cohorts, ROOT)[0]
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "period"),
+    [
+        (COUNTS, {}, "month"),
+        (COUNTS.fillna(0), {}, "month"),
+        (COUNTS.rename(columns={0: "size"}), {}, "month"),
+        (COUNTS.assign(plan=["Basic", "BASIC", "basic.", "Basic"]), {}, "month"),
+        (COUNTS.assign(cohort=WEEKS), {"period": "week"}, "week"),
+        (COUNTS.drop(columns="cohort").add_prefix("Week ").assign(cohort=WEEKS), {}, "week"),
+        (PERCENTS.replace({80: "80%", 70: "70%", 65: "65%"}), {}, "month"),
+        (LONG.set_axis(list("abc"), axis=1), {"columns": {"cohort": "a", "age": "b", "remaining": "c"}}, "month"),
+    ],
+)
+def test_a_triangle_is_read_as_it_is_meant(table, options, period):
+    history = history_of(table, **options)
+    assert (history.period, len(history.plans), history.joins.ravel().tolist()) == (period, 1, [100, 300, 400])
+    assert history.today.households[history.today.age > 0] == pytest.approx([130, 70, 240, 400])
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (PERCENTS, {}, "counts or percentages"),
+        (COUNTS.assign(cohort=WEEKS), {}, "7 days apart"),
+        (LONG, {"period": "week"}, "counts in months"),
+    ],
+)
+def test_a_triangle_that_reads_two_ways_is_refused(table, options, message):
+    with pytest.raises(pricing.InputError, match=message):
+        history_of(table, **options)
+
+
+def test_a_column_of_totals_is_no_plan():
+    assert history_of(pd.DataFrame({"month": [0, 1], "a": [9, 7], "b": [5, 4], "Total": [14, 11]})).plans == ["a", "b"]
 
 
 def test_a_remembered_rise_gives_a_spread_of_models_that_reproduce_it():

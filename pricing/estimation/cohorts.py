@@ -9,6 +9,7 @@ import numpy as np
 
 from pricing.errors import Fault, InputError
 from pricing.estimation.config import FitConfig
+from pricing.estimation.labels import respelt
 from pricing.history.counts import Cells, History
 from pricing.inputs.numbers import MAX_PERIODS
 from pricing.market.setting import PERIODS_A_YEAR, Setting
@@ -25,7 +26,10 @@ _STARTED = {
     "size": Field("number", ("cohort_size", "new_subscribers", "new_customers", "customers"), required=False),
 }
 _REMAINING = Field("number", ("subscribers", "active", "retained", "retention", "survivors"), blank=True)
-_AGE_HEADER = re.compile(r"(?:[mwqy]|month|week|quarter|year|period)?\+?(\d+)")
+_AGE_HEADER = re.compile(r"([mwqy]|month|week|quarter|year|period)?\+?(\d+)")
+_UNITS = {name: unit for unit in PERIODS_A_YEAR for name in (unit, unit[0], f"{unit}s")}
+_NO_PLANS = ("total", "grandtotal", "average", "overall")
+Series = dict[tuple[str, int], dict[float, tuple[float, int]]]  # by plan and first day, then age: a value and its row
 
 
 class Cohort(NamedTuple):
@@ -36,76 +40,112 @@ class Cohort(NamedTuple):
 
 def read_cohorts(config: FitConfig, source: TableSource, folder: Path) -> tuple[History, bool]:
     """The history, and whether its cohorts have dates."""
-    reader = Reader(config, folder)
-    header = reader.headers(source, ["age", *_AGE.names, "cohort", *_STARTED["cohort"].names], AT)
-    ages = {name: int(found[1]) for name in header if (found := _AGE_HEADER.fullmatch(loosely(name)))}
-    is_wide, is_long = len(ages) > 2, any(loosely(name).startswith("cohort") for name in header)
+    reader, mapped = Reader(config, folder), config.columns
+    header = reader.headers(source, [*mapped.values(), "age", *_AGE.names, "cohort", *_STARTED["cohort"].names], AT)
+    ages = {name: found for name in header if (found := _AGE_HEADER.fullmatch(loosely(name)))}
+    is_wide = len(ages) > 2
+    is_long = "cohort" in mapped or any(loosely(name).startswith(("cohort", "signupmonth")) for name in header)
     if is_wide:
         fields = _STARTED | {name: Field("number", blank=True) for name in ages}
     elif is_long:
         fields = _STARTED | {"age": _AGE, "remaining": _REMAINING}
     else:
-        taken = {
-            *(i for name in ("age", *_AGE.names, config.columns.get("age", "age")) for i in columns_named(name, header))
-        }
+        taken = {i for name in ("age", *_AGE.names, mapped.get("age", "age")) for i in columns_named(name, header)}
         plans = [name for i, name in enumerate(header) if name and i not in taken]
+        plans = [name for name in plans if loosely(name) not in _NO_PLANS] or plans
         fields = {"age": _AGE} | {name: Field("number", blank=True) for name in plans}
-    rows = reader.read(source, fields, config.columns, at=AT)
+    rows = reader.read(source, fields, mapped, at=AT)
 
-    series: dict[tuple[str, int], dict[float, tuple[float, int]]] = {}
-    sizes = {}
-    for row, cells in rows.by_row().items():
-        if is_wide or is_long:
-            sizes[key := (cells["plan"] or "subscription", cells["cohort"])] = cells["size"]
+    series: Series = {}
+    sizes, given = {}, rows.by_row()
+    named = respelt(cells["plan"] or "subscription" for cells in given.values()) if is_wide or is_long else []
+    for i, (row, cells) in enumerate(given.items()):
+        if named:
+            key = (named[i], cells["cohort"])
+            if cells["size"] is not None:
+                sizes[key] = cells["size"]
             points = (
-                [(key, age, cells[n]) for n, age in ages.items()]
+                [(key, int(age[2]), cells[n]) for n, age in ages.items()]
                 if is_wide
                 else [(key, cells["age"], cells["remaining"])]
             )
         else:
             points = [((plan, 0), cells["age"], cells[plan]) for plan in plans]
         for key, age, count in points:
-            if count is not None and series.setdefault(key, {}).setdefault(age, (count, row)) != (count, row):
+            known = series.setdefault(key, {})
+            if count is not None and known.setdefault(age, (count, row)) != (count, row):
                 raise InputError(
                     [Fault((), f"gives age {age:g} of a cohort a second time; remove one", rows.where(row))]
                 )
-    if not series:
+    if not any(count for known in series.values() for count, _ in known.values()):
         raise InputError([Fault(AT, "has no counts; give a column of survivors for each plan, or one for each age")])
-    unit = loosely(rows.headers.get("age", "")).removesuffix("s")
-    period: Any = unit if unit in PERIODS_A_YEAR and "period" not in config.model_fields_set else config.period
-    cohorts = [
-        Cohort(plan, EPOCH + dt.timedelta(day), _counts(points, sizes.get((plan, day)), config.cohort_size, rows))
-        for (plan, day), points in series.items()
-    ]
-    return _history(cohorts, period, config), len({cohort.start for cohort in cohorts}) > 1
+    counts = _counts(series, sizes, config.cohort_size, rows)
+    cohorts = [Cohort(plan, EPOCH + dt.timedelta(day), x) for (plan, day), x in counts.items() if x.any()]
+    unit = next(iter(ages.values()))[1] if is_wide else loosely(rows.headers["age"])
+    starts = sorted({day for _, day in series})
+    return _history(cohorts, _period(_UNITS.get(unit), starts, config), config), len(starts) > 1
 
 
-def _counts(points: dict[float, tuple[float, int]], size: float | None, usual_size: int, rows: Rows) -> np.ndarray:
-    ages = sorted(points)
-    found = np.array([points[age][0] for age in ages], float)
-    for age, before, count in zip(ages, [min(ages[0], 1) - 1, *ages], found, strict=False):
-        if age != before + 1 or count < 0 or age > MAX_PERIODS:
-            message = f"has {count:g} at age {age:g}; give a count of zero or more for each age in turn, from 0 or 1"
-            raise InputError([Fault((), message, rows.where(points[age][1]))])
-    if ages[0] == 1 and found[0] not in (1, 100, size):  # it starts after the first renewal
-        whole = 1 if found[0] < 1 else 100 if size is None or (found % 1).any() else size
-        if found[0] < whole:
-            found = np.array([whole, *found])
-    is_shares = found[0] in (1, 100) and found[0] != size and (size or found[0] == 100 or (found % 1).any())
-    return found * ((size or usual_size) / found[0] if is_shares else 1)
+def _period(unit: str | None, starts: list[int], config: FitConfig) -> str:
+    """What an age counts, by the headers or else the config."""
+    if "period" in config.model_fields_set:
+        if unit not in (None, config.period):
+            raise InputError([Fault(("fit", "period"), f"the cohort table counts in {unit}s; remove this")])
+    elif not unit and len(starts) > 1 and not 28 <= (gap := np.diff(starts).min()) <= 31:
+        raise InputError([Fault(AT, f"has cohorts {gap} days apart, and ages with no unit; set `period`")])
+    return unit or config.period
+
+
+def _counts(
+    series: Series, sizes: dict[tuple[str, int], float], usual_size: int, rows: Rows
+) -> dict[tuple[str, int], np.ndarray]:
+    first_age = int(min(age for points in series.values() for age in points) > 0)
+    for points in series.values():
+        for expected, (age, (count, row)) in enumerate(sorted(points.items()), first_age):
+            if age != expected or count < 0 or age > MAX_PERIODS:
+                remedy = f"give a count of zero or more for each age in turn, from {first_age}"
+                raise InputError([Fault((), f"has {count:g} at age {age:g}; {remedy}", rows.where(row))])
+    found = {key: np.array([points[age][0] for age in sorted(points)], float) for key, points in series.items()}
+    firsts = {key: x[0] for key, x in found.items() if x[:1].any()}
+    if all(first == sizes.get(key) for key, first in firsts.items()):
+        return found
+    whole = _whole(np.concatenate([*found.values()]), {*firsts.values()}, max(sizes.values(), default=0), first_age)
+    if first_age and {*firsts.values()} != {whole}:  # it starts after the first renewal
+        for key, x in found.items():
+            # A plan's empty column is no cohort; the newest row is one, with no renewal yet.
+            if (full := whole or sizes.get(key)) and (len(x) or key[1]):
+                found[key] = np.array([full, *x])
+    return {key: x * (sizes.get(key, usual_size) / whole if whole else 1) for key, x in found.items()}
+
+
+def _whole(values: np.ndarray, firsts: set[float], largest_size: float, first_age: int) -> float | None:
+    """1 or 100 for shares, and None for counts. One answer for the table, as a cohort may happen to be of 100."""
+    if firsts in ({1}, {100}):
+        return max(firsts)
+    if values.max() <= 1:
+        return 1
+    if values.max() > 100:
+        return None
+    if (values % 1).any() or (first_age and not largest_size):
+        return 100
+    if largest_size > 100:
+        raise InputError([Fault(AT, "could hold counts or percentages; write % after each, or give age 0 in full")])
+    return None
 
 
 def _history(cohorts: list[Cohort], period: Any, config: FitConfig) -> History:
     calendar = Setting(period=period, start=min(cohort.start for cohort in cohorts))
     plans = list(dict.fromkeys(cohort.plan for cohort in cohorts))
     starts = [calendar.period_of(cohort.start) for cohort in cohorts]
-    periods = max(start + len(cohort.remaining) for start, cohort in zip(starts, cohorts, strict=True))
+    # A pivot table fills the periods still to come with zeros, so dated cohorts end with the last count of anyone.
+    lengths = [len(np.trim_zeros(x.remaining, "b") if any(starts) else x.remaining) for x in cohorts]
+    periods = max(start + length for start, length in zip(starts, lengths, strict=True))
     if periods > MAX_PERIODS:
         raise InputError([Fault(AT, f"spans more than the limit of {MAX_PERIODS:,} {period}s; check its dates")])
     joins, parts, notes = np.zeros((periods, 1, len(plans))), [], []
     for start, (name, _, remaining) in zip(starts, cohorts, strict=True):
-        plan, kept = plans.index(name), np.minimum.accumulate(remaining)
-        if (kept < remaining).any():
+        plan, kept = plans.index(name), np.minimum.accumulate(remaining[: periods - start])
+        if (kept < remaining[: len(kept)]).any():
             notes = [
                 "Some cohorts grow again. Those who came back cannot be told from those who stayed, and are left out."
             ]
