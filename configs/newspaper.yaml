@@ -10,4 +10,5 @@ optimize:
     max_decrease: 0
     change_months: [January]
     plan_periods: 48
-    min_subscribers: 48000        # the circulation promised to advertisers
+    min_subscribers: 48000        # the circulation promised to advertisers...
+    floor_periods: 84             # ...until the end of 2033

@@ -57,6 +57,13 @@ def test_the_main_examples_give_advice_fit_for_a_meeting(name):
         assert at["optimum"]["subscribers"] > 0.85 * at["hold"]["subscribers"]
 
 
+def test_a_floor_that_runs_out_unasked_is_pointed_out():
+    (note,) = pricing.run(
+        ROOT / "configs/newspaper.yaml", overrides={"optimize.rules.floor_periods": None}
+    ).optimize.notes
+    assert note.startswith("min_subscribers is only just met in 2033-12")
+
+
 def test_the_streaming_model_matches_its_sources():
     whole = pricing.check(ROOT / "configs/streaming.yaml").plans.iloc[-1]
     assert whole.subscribers == pytest.approx(82.7e6)

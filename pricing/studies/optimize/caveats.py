@@ -63,8 +63,11 @@ def caveats(
                     "that the model was fitted on; the response there is extrapolated."
                 )
     for rule, slack in context.floor_slack(optimum.schedule).items():
-        if slack[-1] < NEAR_FLOOR:
-            yield f"{rule} is only just met in {market.model.when(len(slack) - 1)}, the last of its floor_periods."
+        if slack[-1] < NEAR_FLOOR and not context.rules.config.floor_periods:
+            yield (
+                f"{rule} is only just met in {market.model.when(len(slack) - 1)}, and is not enforced after that. "
+                "Say how long it must hold with floor_periods."
+            )
     if longer:
         move = first_move(market, market.charged(longer[1]))
         yield f"The first move depends on the plan's length. Planning {longer[0]} periods ahead, it is {move}."
