@@ -14,6 +14,7 @@ from narwhals import col
 from pricing.history.calendar import Calendar
 from pricing.history.stays import KEEPS_PLAN, Frame
 from pricing.tables.frames import Columns, fetch
+from pricing.tables.reader import Reader
 
 UNDER, OVER = 1.0, 4.0  # what a row off the list costs; a multiple, likely several seats, counts as under
 CHANGE, CHANGE_BY_NOISE = 2.5, 40.0
@@ -39,20 +40,23 @@ class Path(NamedTuple):
         return self.prices[np.maximum(np.searchsorted(self.days, days, "right") - 1, 0)]
 
 
-def found_paths(stays: Frame, calendar: Calendar) -> dict[tuple[int, int], Path | None]:
+def found_paths(stays: Frame, calendar: Calendar, reader: Reader) -> dict[tuple[int, int], Path | None]:
     """By plan and arm; None where customers' prices are their own."""
     sales = stays.filter(col("asked") > 0, ~(KEEPS_PLAN & (col("was_asked") == col("asked")).fill_null(False)))
-    by_period = sales.group_by("plan", "arm", "first", "asked").agg(rows=nw.len())
+    sales = sales.with_columns(
+        was=nw.when(KEEPS_PLAN).then("was_asked"),
+        tenure=nw.when(KEEPS_PLAN).then(col("first") - col("origin") // 4),
+        is_new=~KEEPS_PLAN & (col("stamp") % 4 < 2),
+    )
+    alike = sales.group_by("plan", "arm", "start", "first", "asked", "was", "tenure", "is_new")
+    sales, rows = reader.keep(alike.agg(rows=nw.len())), col("rows").sum().cast(nw.Int64)
+    by_period = sales.group_by("plan", "arm", "first", "asked").agg(rows)
     common = by_period.filter(col("rows") >= COMMON * col("rows").sum().over("plan", "arm", "first"))
-    known = fetch(common.select("asked").unique())["asked"].tolist()
-    keys = {
-        "price": nw.when(col("asked").is_in([-1.0, *known])).then("asked").otherwise(0.0),
-        "was": nw.when(KEEPS_PLAN & col("was_asked").is_in([-1.0, *known])).then("was_asked").otherwise(0.0),
-        "is_new": ~KEEPS_PLAN & (col("stamp") % 4 < 2),
-    }
-    sales = sales.with_columns(**keys, tenure=col("first") - col("origin") // 4)
-    votes = fetch(sales.group_by("plan", "arm", "start", "price", "is_new").agg(rows=nw.len()))
-    steps = fetch(sales.filter(col("was") > 0).group_by("plan", "was", "price", "tenure").agg(rows=nw.len()))
+    known = [-1.0, *fetch(common.select("asked").unique())["asked"].tolist()]
+    price, was = (nw.when(col(name).is_in(known)).then(name).otherwise(0.0) for name in ("asked", "was"))
+    sales = sales.with_columns(price=price, was=was)
+    votes = fetch(sales.group_by("plan", "arm", "start", "price", "is_new").agg(rows))
+    steps = fetch(sales.filter(col("was") > 0).group_by("plan", "was", "price", "tenure").agg(rows))
     paths = {}
     for plan in np.unique(votes["plan"]).tolist():
         own = _where(votes, votes["plan"] == plan)

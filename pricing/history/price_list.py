@@ -11,17 +11,24 @@ from pricing.history.counts import Cells
 from pricing.history.price_changes import Path, found_paths
 from pricing.history.stays import Frame
 from pricing.tables.fields import listed
+from pricing.tables.reader import Reader
 
 
 class PriceList:
     def __init__(
-        self, stays: Frame, calendar: Calendar, catalogue: Catalogue, config: HistoryConfig, has_history: bool
+        self,
+        stays: Frame,
+        calendar: Calendar,
+        catalogue: Catalogue,
+        config: HistoryConfig,
+        has_history: bool,
+        reader: Reader,
     ) -> None:
         self.calendar, self.catalogue, plans = calendar, catalogue, catalogue.plans
         if strange := [name for name in config.list_prices if name not in plans]:
             raise InputError(Fault(("fit", "list_prices", name), unknown("plan", name, plans)) for name in strange)
         # Where rows hold only their latest price, those that ended long ago tell nothing of today's.
-        found = found_paths(stays if has_history else stays.filter(col("stop") > calendar.today), calendar)
+        found = found_paths(stays if has_history else stays.filter(col("stop") > calendar.today), calendar, reader)
         if not has_history:
             found = {key: path and Path(path.days[:1], path.prices[-1:]) for key, path in found.items()}
         stated = {plans.index(name): sorted(prices.items()) for name, prices in config.list_prices.items() if prices}

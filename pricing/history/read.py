@@ -55,7 +55,7 @@ def read_history(config: HistoryConfig, folder: Path) -> Billing:
     if not linked.rows_seen:
         message = f"shows nobody subscribed on a {config.period}'s first day, or at {date_of(as_of)}"
         raise InputError([Fault(AT, f"{message}; check `as_of`, or use a shorter `period`")])
-    prices = PriceList(linked.stays, calendar, catalogue, config, service.has_price_history)
+    prices = PriceList(linked.stays, calendar, catalogue, config, service.has_price_history, reader)
     census = Census(linked.stays, prices.listed(), catalogue.terms, calendar.today)
     (cells, joins), today = census.over_time(len(catalogue.arms)), census.now()
     if not service.has_ends and (today.age > 0).all() and (cells.age > 0).all():

@@ -1,7 +1,7 @@
 """From rows to stays: the stretches of points at which a customer is seen on one plan at one price.
 
 A stay holds the points from `first` up to `stop`. A `stamp` packs the point at which something began with two
-flags, so that one running maximum carries all three along a subscription: 4 * point + 2 * is_opening + is_due.
+flags, so that one column carries all three along a subscription: 4 * point + 2 * is_opening + is_due.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from narwhals import col
 from pricing.history.calendar import Calendar
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
+from pricing.tables.sequences import Sequences
 
 Frame = nw.LazyFrame
 OWN = ("customer", "plan", "arm", "start", "price", "asked", "first", "stop", "stamp", "end_stamp")
@@ -49,20 +50,19 @@ def stays_of(rows: Frame, calendar: Calendar, terms: np.ndarray, opens: np.ndarr
     return Linked(stays, rows_seen, overlapping)
 
 
-def _along(expression: nw.Expr) -> nw.Expr:
-    return expression.over("customer", order_by="first")
-
-
 def _linked(stays: Frame, terms: np.ndarray) -> Frame:
-    stays = stays.select(
-        *OWN,
-        **{f"was_{name}": _along(col(name).shift(1)) for name in ("stop", "plan", "asked")},
-        **{f"next_{name}": _along(col(name).shift(-1)) for name in ("first", "plan")},
+    linked = Sequences.of(stays.select(OWN), ["customer"], ["first"]).with_earlier(
+        **{f"was_{name}": (name, 1) for name in ("stop", "plan", "asked")},
+        **{f"next_{name}": (name, -1) for name in ("first", "plan")},
     )
-    origin, on_plan = (_along(nw.when(same).then(-1).otherwise("stamp").cum_max()) for same in (CONTINUES, KEEPS_PLAN))
-    if long := np.flatnonzero(terms > 1).tolist():
-        origin = nw.when(col("plan").is_in(long)).then(on_plan).otherwise(origin)
-    return stays.with_columns(origin=origin)
+    # A plan that is paid ahead counts its own bills, and any other the whole subscription's.
+    origins = {"origin": nw.when(~CONTINUES).then("stamp")}
+    if not (long := np.flatnonzero(terms > 1).tolist()):
+        return linked.with_latest(**origins).frame
+    both = linked.with_latest(**origins, on_plan=nw.when(~KEEPS_PLAN).then("stamp")).frame
+    return both.with_columns(origin=nw.when(col("plan").is_in(long)).then("on_plan").otherwise("origin")).drop(
+        "on_plan"
+    )
 
 
 def _untangled(stays: Frame, today: int) -> Frame:

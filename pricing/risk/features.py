@@ -9,6 +9,7 @@ import pandas as pd
 
 from pricing.risk.orders import Frame, count, exactly
 from pricing.tables.frames import Columns, fetch
+from pricing.tables.sequences import Sequences
 
 SAMPLE = 8192  # buyers to learn from
 SAMPLE_PURCHASES = 400_000
@@ -21,17 +22,10 @@ _CANONICAL = ("first", "orders", "mark", "spent", "bought")
 
 
 def _terms(purchases: Frame, keys: list[str], streak: int) -> Frame:
-    def earlier(column: str, n: int) -> nw.Expr:
-        return nw.col(column).shift(n).over(*keys, order_by="day")
-
     day, gap, units = nw.col("day"), nw.col("day") - nw.col("before"), nw.col("units_before")
-    steps = purchases.with_columns(
-        before=earlier("day", 1),
-        units_before=earlier("units", 1),
-        three_back=earlier("day", 3),
-        streak_from=earlier("day", streak - 1),
-        next=earlier("day", -1),
-    )
+    days = {"before": 1, "three_back": 3, "streak_from": streak - 1, "next": -1}
+    earlier = {name: ("day", rows) for name, rows in days.items()}
+    steps = Sequences.of(purchases, keys, ["day"]).with_earlier(**earlier, units_before=("units", 1)).frame
     # A gap of n days stands for one between n - 1 and n, which also keeps a perfect record from having no variance.
     steps = steps.with_columns(span=gap.cast(nw.Float64) - 0.5, lasted=gap / units)
     steps = steps.with_columns(log_gap=nw.col("span").log(), log_units=units.log())

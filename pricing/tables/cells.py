@@ -9,7 +9,7 @@ from pricing.tables.sheets import literal
 
 TYPES = {"id": "VARCHAR", "text": "VARCHAR", "number": "DOUBLE", "date": "INTEGER", "instant": "BIGINT"}
 TYPES |= {"boolean": "BOOLEAN"}
-NO_ID = "('NULL', 'null', 'NaN', 'nan', 'None', 'NA', 'N/A', 'n/a', '#N/A', '<NA>', '\\N')"
+NO_ID = "['NULL', 'null', 'NaN', 'nan', 'None', 'NA', 'N/A', 'n/a', '#N/A', '<NA>', '\\N']"
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*")
 _EDGES = r"'^[\s\pZ\x{200B}\x{FEFF}]+|[\s\pZ\x{200B}\x{FEFF}]+$'"
 
@@ -35,7 +35,7 @@ def plain_value(field: Field, column: str, stored: str, settings: Reading) -> st
     if field.kind == "text":
         return f"nfc_normalize({trimmed(cell)})"
     if field.kind == "id":
-        absent = "false" if field.filled else f"{cell} IN {NO_ID}"
+        absent = "false" if field.filled else f"(strlen({cell}) <= 4 AND list_contains({NO_ID}, {cell}))"
         rounded = rf"contains({cell}, 'E+') AND regexp_full_match({cell}, '\d[.,]\d+E\+\d+')"
         return f"CASE WHEN {absent} OR ({rounded}) THEN NULL ELSE {trimmed(cell)} END"
     if field.kind == "boolean":
