@@ -1,11 +1,12 @@
+from contextlib import suppress
 from typing import Any
 
 from pydantic import Field, model_validator
 
 from pricing.estimation.households.config import CovariatesConfig, ShrinkConfig
 from pricing.history.config import HistoryConfig
-from pricing.inputs.estimates import Chance, Count
-from pricing.inputs.numbers import Factor, Increase, Periods, Share
+from pricing.inputs.estimates import Chance, Count, parse_estimate
+from pricing.inputs.numbers import COUNT, Factor, Increase, Periods, Share
 from pricing.inputs.schema import Section
 from pricing.tables.config import TableInput
 
@@ -95,6 +96,13 @@ class FitConfig(HistoryConfig):
     """What is known of each customer, to give each chances of their own."""
     shrink: ShrinkConfig | None = None
     """Also write a model with fewer states."""
+
+    @property
+    def stated_market_size(self) -> float | None:
+        """The central value that the model will have, wherever it is given."""
+        with suppress(KeyError, ValueError):  # the model's own check reports a bad one
+            return float(parse_estimate(COUNT, self.assume["market_size"]))
+        return self.market_size
 
     @property
     def has_history(self) -> bool:

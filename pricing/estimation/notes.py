@@ -65,7 +65,7 @@ def responses(findings: list[Finding]) -> Iterator[Block]:
 def of_fit(fitted: Fitted, config: FitConfig) -> Iterator[str]:
     history, moves = fitted.history, fitted.moves
     yield from history.notes
-    if config.market_size is None and "market_size" not in config.assume:
+    if config.stated_market_size is None:
         yield f"No market_size was given, so the model has {moves.market_size:,.0f} in its place. Put in your own."
     if config.cohorts and any("price" not in mapping_at(config.assume, "plans", name) for name in history.plans):
         yield "A retention table has no prices, so the model has 1 in their place. Put in your own."

@@ -61,7 +61,8 @@ class FitResult(Result):
             else:
                 self.billing = read_history(config, folder)
                 history = self.billing.history
-            self.market_size = float(config.market_size or np.ceil(ASSUMED_MARKET * history.today.households.sum()))
+            ever = history.today.households.sum()
+            self.market_size = float(config.stated_market_size or np.ceil(ASSUMED_MARKET * ever))
             progress("Fitting")
             self.fitted = self._fit(history)
         if self.fitted or config.last_rise:
