@@ -132,7 +132,7 @@ def test_choices_agree_with_statsmodels_conditional_logit():
     from statsmodels.discrete.conditional_models import ConditionalLogit
 
     path = DATA / "ecdat_yogurt/Yogurt.csv"
-    ours = pricing.fit(choices={"table": path, "features": ["feat"]}).parts["choices"]
+    ours = pricing.fit(choices={"file": path, "features": ["feat"]}).parts["choices"]
     long = pd.wide_to_long(
         pd.read_csv(path).reset_index(), ["price", "feat"], "index", "brand", ".", r"\w+"
     ).reset_index()
@@ -146,7 +146,7 @@ def test_choices_agree_with_statsmodels_conditional_logit():
 def test_choices_at_one_set_of_prices_are_refused():
     table = pd.DataFrame({"choice": ["a", "b", "a"], "price_a": 1.0, "price_b": 2.0})
     with pytest.raises(pricing.InputError, match="never vary"):
-        pricing.fit(choices={"table": table})
+        pricing.fit(choices={"file": table})
 
 
 def test_a_choice_is_the_same_in_any_letter_case():
@@ -154,7 +154,7 @@ def test_a_choice_is_the_same_in_any_letter_case():
     table = pd.DataFrame({"choice": rng.choice(["a b", "c"], 40), "price.a b": rng.uniform(1, 2, 40), "price.c": 2})
 
     def fitted(first):
-        return pricing.fit(choices={"table": table.assign(choice=[first, *table.choice[1:]])}).summary()["choices"]
+        return pricing.fit(choices={"file": table.assign(choice=[first, *table.choice[1:]])}).summary()["choices"]
 
     assert fitted("A  B.") == fitted("a b")
     with pytest.raises(pricing.InputError, match="two spellings"):
@@ -163,7 +163,7 @@ def test_a_choice_is_the_same_in_any_letter_case():
 
 @public
 def test_insurance_renewals_are_explained_and_not_passed_off():
-    section = {"table": DATA / "eu_direct_lapse/eudirectlapse.csv.gz", "controls": ["polholder_BMCevol", "policy_age"]}
+    section = {"file": DATA / "eu_direct_lapse/eudirectlapse.csv.gz", "controls": ["polholder_BMCevol", "policy_age"]}
     found = pricing.fit(renewals=section | {"columns": {"old_price": "prem_last", "new_price": "prem_final"}})
     summary = found.summary()["renewals"]
     assert summary["raw"]["high"] < 0 < summary["adjusted"]["estimate"]
@@ -177,9 +177,9 @@ def test_randomised_renewals_give_their_effect():
     change, kind = rng.choice([0.9, 1.0, 1.15], 15_000), rng.choice(["new", "old"], 15_000)
     left = rng.random(15_000) < np.where(kind == "new", 0.2, 0.1) * change**2
     table = pd.DataFrame({"left": left, "old_price": 10.0, "new_price": 10 * change, "kind": kind})
-    summary = pricing.fit(renewals={"table": table, "randomised": True}).summary()["renewals"]
+    summary = pricing.fit(renewals={"file": table, "randomised": True}).summary()["renewals"]
     table["kind"] = np.where(change > 1, table.kind.str.upper(), table.kind)
-    assert pricing.fit(renewals={"table": table, "randomised": True}).summary()["renewals"] == summary
+    assert pricing.fit(renewals={"file": table, "randomised": True}).summary()["renewals"] == summary
     assert summary["is_finding"]
     in_sample = np.log(left[change > 1].mean() / left[change < 1].mean()) / np.log(1.15 / 0.9)
     assert summary["adjusted"]["estimate"] == pytest.approx(in_sample, abs=0.1)

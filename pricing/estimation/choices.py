@@ -33,12 +33,12 @@ def _read(
     config: ChoicesConfig, reading: Reading, folder: Path
 ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
     """The options, their numbers [rows, options, price and features], the one chosen, and who chose."""
-    reader, at = Reader(reading, folder), (*AT, "table")
-    made = fetch(reader.read(config.table, _FIELDS, config.columns, at=at).frame.sort("row"))
+    reader, at = Reader(reading, folder), (*AT, "file")
+    made = fetch(reader.read(config.file, _FIELDS, config.columns, at=at).frame.sort("row"))
     options, chosen = np.unique(respelt(made["choice"]), return_inverse=True)
     if not 2 <= len(options) <= MAX_OPTIONS:
         raise InputError([Fault(at, f"has {len(options):,} different choices; 2 to {MAX_OPTIONS} can be compared")])
-    header, columns = reader.headers(config.table, [*_FIELDS, *config.columns.values()], at), dict[str, str]()
+    header, columns = reader.headers(config.file, [*_FIELDS, *config.columns.values()], at), dict[str, str]()
     for option in options:
         for stem in (config.price, *config.features):
             if not (found := columns_named(f"{stem}.{option}", header) or columns_named(f"{option}.{stem}", header)):
@@ -47,7 +47,7 @@ def _read(
                 raise InputError([Fault(at, f"has two spellings of the choice '{option}'; keep to one")])
             columns[f"number{len(columns)}"] = header[found[0]]
     numbers = fetch(
-        reader.read(config.table, dict.fromkeys(columns, Field("number")), columns, at=at).frame.sort("row")
+        reader.read(config.file, dict.fromkeys(columns, Field("number")), columns, at=at).frame.sort("row")
     )
     x = np.column_stack([numbers[name] for name in columns]).reshape(len(chosen), len(options), -1)
     who = [f"row {i}" if name is None else name for i, name in enumerate(made["customer"])]

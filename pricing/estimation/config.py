@@ -12,7 +12,7 @@ from pricing.tables.config import TableInput
 
 
 class RenewalsConfig(Section):
-    table: TableInput
+    file: TableInput
     """A row for each offer of renewal."""
     columns: dict[str, str] = Field(default_factory=dict)
     """The headers of `left`, `old_price` and `new_price`."""
@@ -23,7 +23,7 @@ class RenewalsConfig(Section):
 
 
 class ChoicesConfig(Section):
-    table: TableInput
+    file: TableInput
     """A row for each purchase, with the option chosen and a column such as `price.basic` for each option."""
     columns: dict[str, str] = Field(default_factory=dict)
     """The headers of `choice` and `customer`."""

@@ -22,7 +22,7 @@ from pricing.tables.fields import Field
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
 
-AT = ("fit", "renewals", "table")
+AT = ("fit", "renewals", "file")
 MOST_CATEGORIES = 30
 MOST_CONTROLS = 30
 BINS = 10
@@ -40,20 +40,18 @@ def _read(
 ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
     """Who left, the log change in their price, and each control as categories."""
     reader = Reader(reading, folder)
-    rows = reader.read(config.table, _FIELDS, config.columns, at=AT)
+    rows = reader.read(config.file, _FIELDS, config.columns, at=AT)
     offers = fetch(rows.frame.sort("row"))
     if (unpriced := np.flatnonzero(np.minimum(offers["old_price"], offers["new_price"]) <= 0)).size:
         raise InputError(
             [Fault((), "has a price of zero or less; remove the row", rows.where(int(offers["row"][unpriced[0]])))]
         )
-    others = [
-        n for n in reader.headers(config.table, rows.headers.values(), AT) if n and n not in rows.headers.values()
-    ]
+    others = [n for n in reader.headers(config.file, rows.headers.values(), AT) if n and n not in rows.headers.values()]
     if len(names := others if config.controls is None else config.controls) > MOST_CONTROLS:
         raise InputError([Fault(AT[:-1], f"has more than {MOST_CONTROLS} other columns; name some under `controls`")])
 
     def column(name: str, kind: Any) -> np.ndarray:
-        found = reader.read(config.table, _FIELDS | {"x": Field(kind, blank=True)}, config.columns | {"x": name}, at=AT)
+        found = reader.read(config.file, _FIELDS | {"x": Field(kind, blank=True)}, config.columns | {"x": name}, at=AT)
         return fetch(found.frame.sort("row").select("x"))["x"]
 
     controls = {rows.headers["old_price"]: _binned(offers["old_price"])}
