@@ -15,15 +15,16 @@ from pricing.chain.moves import RATES, flows_of, groups_of
 from pricing.estimation.fitting import fit_history
 from pricing.estimation.written import WrittenModel
 from pricing.market import response
+from pricing.market.path import course_of
+from pricing.studies.bands import banded
 from pricing.studies.basis import Basis
 from pricing.studies.counterfactual.config import CounterfactualConfig
 from pricing.studies.counterfactual.study import CounterfactualResult
 from pricing.studies.discount import Discounting
-from pricing.studies.forecast.bands import banded
+from pricing.studies.draws import Draws, Numbers
 from pricing.studies.forecast.config import RatesConfig
-from pricing.studies.forecast.futures import STREAM, course_of, futures
+from pricing.studies.forecast.futures import STREAM, futures
 from pricing.studies.forecast.rates import MovingRates
-from pricing.studies.uncertainty.draws import Draws, Numbers
 
 DRAWS, PERIODS = 1000, 36
 KINDS = ("steady", "noisy", "seasonal", "trending", "drifting")
@@ -33,7 +34,7 @@ def with_numpy(basis):
     """Subscribers, revenue and flows by plan: every draw at once on each core, and rates kept while prices stand."""
     market, draws = basis.market, Draws(Numbers(basis, {}), DRAWS, STREAM)
     chain, states = market.chain(), len(market.states)
-    z = response.course_features(chain, course_of(market, basis.hold, PERIODS + 1))
+    z = response.course_features(chain, course_of(market, basis.hold.first(PERIODS + 1)))
     names, group = groups_of(market)
     # A multinomial draw is quickest with the likeliest outcome last.
     dest, flow = chain.dest[::-1].T.ravel(), flows_of(market)[::-1].T.ravel()

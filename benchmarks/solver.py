@@ -17,7 +17,7 @@ from pricing.market.arrays import some_draws
 from pricing.market.response import course_features
 from pricing.solver.search import solve
 from pricing.studies.compare.policies import benchmarks
-from pricing.studies.uncertainty.draws import Draws, Numbers
+from pricing.studies.draws import Draws, Numbers
 
 ROOT = Path(__file__).parents[1]
 CASES = ROOT.parent / "shared/cases"

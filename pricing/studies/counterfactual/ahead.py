@@ -15,12 +15,12 @@ from pricing.market.model import Market
 from pricing.market.path import course_of
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
+from pricing.studies.bands import draws_within
 from pricing.studies.basis import Basis
 from pricing.studies.counterfactual.config import CounterfactualConfig, Scenario
 from pricing.studies.counterfactual.effect import ALL, MEASURES, Effect
-from pricing.studies.forecast.bands import draws_within
+from pricing.studies.draws import Draws, Numbers
 from pricing.studies.forecast.futures import STREAM
-from pricing.studies.uncertainty.draws import Draws, Numbers
 
 AT = ("counterfactual",)
 USUAL_YEARS = 3

@@ -9,7 +9,7 @@ import numpy as np
 from pricing.chain.contrast import PARTS, START
 from pricing.market.setting import Setting
 from pricing.results import Table
-from pricing.studies.forecast.bands import banded, by_period, table_of
+from pricing.studies.bands import banded, by_period, table_of
 
 MEASURES = ("subscribers", "revenue", "margin")
 ALL = ("all", "all")

@@ -13,11 +13,11 @@ from pricing.chain.moves import RATES, scaled
 from pricing.errors import Fault, InputError
 from pricing.history.counts import History
 from pricing.results import Table
+from pricing.studies.bands import banded, draws_within
 from pricing.studies.basis import Basis
 from pricing.studies.counterfactual.config import CounterfactualConfig
 from pricing.studies.counterfactual.effect import ALL, Effect
 from pricing.studies.counterfactual.transitions import Transitions
-from pricing.studies.forecast.bands import banded, draws_within
 from pricing.studies.forecast.covariates import Covariates, calendar_of
 from pricing.studies.forecast.series import FEWEST_PERIODS, REMEMBERED, Series, ahead
 

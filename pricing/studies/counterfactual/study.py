@@ -8,11 +8,11 @@ import numpy as np
 
 from pricing.errors import Fault, InputError
 from pricing.results import Block, Chart, Heading, Note, Result, Table, Unit
+from pricing.studies.bands import in_words
 from pricing.studies.basis import Basis
 from pricing.studies.counterfactual.ahead import effect_ahead
 from pricing.studies.counterfactual.config import CounterfactualConfig
 from pricing.studies.counterfactual.past import PLACEBO_COLUMNS, Past
-from pricing.studies.forecast.bands import in_words
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,21 +8,17 @@ from pricing.chain.chance import whole_households
 from pricing.chain.moves import Flow, flows_of, groups_of
 from pricing.chain.paths import Ledger, Luck, paths
 from pricing.market.model import Market
-from pricing.market.response import Chain, Course
+from pricing.market.path import course_of
+from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
+from pricing.studies.bands import draws_within
 from pricing.studies.basis import Basis
-from pricing.studies.forecast.bands import draws_within
-from pricing.studies.uncertainty.draws import STATES_AT_ONCE, Draws, Numbers
+from pricing.studies.draws import STATES_AT_ONCE, Draws, Numbers
 
 LEVELS = ("subscribers", "revenue", "recurring_revenue")
 FLOWS = ("joined", "rejoined", "left", "switched_in", "switched_out")
 MEASURES = (*LEVELS, *FLOWS)
 STREAM = 3
-
-
-def course_of(market: Market, schedule: Schedule, steps: int) -> Course:
-    prices = np.vstack([np.tile(market.today, (market.memory, 1)), schedule.first(steps)])
-    return Course(prices[..., None], market.calendar(steps), np.int64(0))
 
 
 def draws_for(basis: Basis, periods: int, asked: int | None) -> int:
@@ -56,7 +52,7 @@ def futures(basis: Basis, schedule: Schedule, periods: int, draws: int, shifts: 
     """`shifts` [draws + 1, periods, RATES] are added to the log of each flow's rate."""
     basis = replace(basis, market=basis.market.covering([schedule]))
     market, steps, generator = basis.market, periods + 1, np.random.default_rng([basis.seed, STREAM])
-    chain, course, (names, group) = market.chain(), course_of(market, schedule, steps), groups_of(market)
+    chain, course, (names, group) = market.chain(), course_of(market, schedule.first(steps)), groups_of(market)
     groups = max(len(names), 1)
     ledger, posting = _ledger(market, group, groups)
     offsets, seeds = generator.random(draws + 1), generator.integers(2**63, size=draws + 1)

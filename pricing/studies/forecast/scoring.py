@@ -11,8 +11,8 @@ from pricing.errors import Fault, InputError
 from pricing.history.counts import History
 from pricing.market.setting import parse_date
 from pricing.results import Block, Chart, Heading, Note, Table
+from pricing.studies.bands import banded, in_words
 from pricing.studies.basis import Basis
-from pricing.studies.forecast.bands import banded, in_words
 from pricing.studies.forecast.config import BacktestConfig
 from pricing.studies.forecast.covariates import calendar_of, day
 from pricing.studies.forecast.futures import draws_for, futures

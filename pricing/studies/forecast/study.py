@@ -8,14 +8,14 @@ import numpy as np
 from pricing.chain.moves import Flow
 from pricing.errors import Fault, InputError
 from pricing.results import Block, Chart, Heading, Note, Result, Table
+from pricing.studies.bands import banded, by_period, in_words
 from pricing.studies.basis import Basis
-from pricing.studies.forecast.bands import banded, by_period, in_words
+from pricing.studies.draws import Numbers
 from pricing.studies.forecast.config import ForecastConfig
 from pricing.studies.forecast.futures import MEASURES, Futures, draws_for, futures
 from pricing.studies.forecast.rates import MovingRates
 from pricing.studies.forecast.scoring import Backtest, Earlier, beside_actuals
 from pricing.studies.outlook import first_move
-from pricing.studies.uncertainty.draws import Numbers
 
 if TYPE_CHECKING:
     import pandas as pd

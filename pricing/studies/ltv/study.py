@@ -8,12 +8,13 @@ import numpy as np
 
 from pricing.chain.lifetimes import Lifetimes
 from pricing.chain.standing import Standing
+from pricing.inputs.estimates import INTERVAL
 from pricing.results import Block, Chart, Heading, Note, Result, Table
 from pricing.studies.basis import Basis
-from pricing.studies.ltv.campaigns import INTERVAL, value_campaigns
+from pricing.studies.draws import STATES_AT_ONCE, Draws, Numbers
+from pricing.studies.ltv.campaigns import value_campaigns
 from pricing.studies.ltv.config import LtvConfig
 from pricing.studies.ltv.events import EVENTS, Events, Worth
-from pricing.studies.uncertainty.draws import STATES_AT_ONCE, Draws, Numbers
 
 if TYPE_CHECKING:
     import pandas as pd

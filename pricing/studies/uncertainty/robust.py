@@ -8,8 +8,8 @@ from pricing.solver.problem import Objective, Problem
 from pricing.solver.search import improve
 from pricing.solver.size import MAX_NUMBERS, numbers_needed
 from pricing.studies.context import Context
+from pricing.studies.draws import Draws, Numbers
 from pricing.studies.uncertainty.config import RobustConfig
-from pricing.studies.uncertainty.draws import Draws, Numbers
 
 STREAM = 1  # policies are scored on stream 0
 

@@ -11,9 +11,9 @@ from pricing.market.graph import Kind
 from pricing.market.response import Chain
 from pricing.results import Table
 from pricing.studies.context import Context
+from pricing.studies.draws import SLOPES_AT_ONCE, Numbers
 from pricing.studies.outlook import first_move
 from pricing.studies.readback import long_run_elasticity
-from pricing.studies.uncertainty.draws import SLOPES_AT_ONCE, Numbers
 
 STEP = 1e-40
 USUAL_DOUBT = 0.1  # assumed of a number that is given without a range

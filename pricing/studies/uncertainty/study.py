@@ -15,10 +15,10 @@ from pricing.results import Block, Chart, Heading, Note, Result, Table
 from pricing.solver.problem import Objective
 from pricing.studies.compare.config import HOLD, OPTIMUM, ROBUST
 from pricing.studies.context import Context
+from pricing.studies.draws import STATES_AT_ONCE, Draws, Numbers
 from pricing.studies.optimize.charts import against_holding
 from pricing.studies.outlook import Outlook, changes_table, first_move, schedule_table
 from pricing.studies.uncertainty.config import UncertaintyConfig
-from pricing.studies.uncertainty.draws import STATES_AT_ONCE, Draws, Numbers
 from pricing.studies.uncertainty.population import Population, finite_population
 from pricing.studies.uncertainty.robust import robust_schedule
 from pricing.studies.uncertainty.sensitivity import BreakEven, break_even, sensitivities
