@@ -11,6 +11,7 @@ from pricing.errors import Fault, InputError
 from pricing.estimation.config import FitConfig
 from pricing.estimation.labels import respelt
 from pricing.history.counts import Cells, History
+from pricing.inputs.days import EPOCH, date_of
 from pricing.inputs.numbers import MAX_PERIODS
 from pricing.market.setting import PERIODS_A_YEAR, Setting
 from pricing.tables.config import TableSource
@@ -18,7 +19,6 @@ from pricing.tables.fields import Field, columns_named, loosely
 from pricing.tables.reader import Reader, Rows
 
 AT = ("fit", "cohorts")
-EPOCH = dt.date(1970, 1, 1)
 _AGE = Field("number", ("period", "tenure", *(f"{unit}{s}" for unit in PERIODS_A_YEAR for s in ("", "s"))))
 _STARTED = {
     "cohort": Field("date", ("cohort_month", "cohort_date", "signup_month", "start", "start_date", "date", "month")),
@@ -80,7 +80,7 @@ def read_cohorts(config: FitConfig, source: TableSource, folder: Path) -> tuple[
     if not any(count for known in series.values() for count, _ in known.values()):
         raise InputError([Fault(AT, "has no counts; give a column of survivors for each plan, or one for each age")])
     counts = _counts(series, sizes, config.cohort_size, rows)
-    cohorts = [Cohort(plan, EPOCH + dt.timedelta(day), x) for (plan, day), x in counts.items() if x.any()]
+    cohorts = [Cohort(plan, date_of(day), x) for (plan, day), x in counts.items() if x.any()]
     unit = next(iter(ages.values()))[1] if is_wide else loosely(rows.headers["age"])
     starts = sorted({day for _, day in series})
     return _history(cohorts, _period(_UNITS.get(unit), starts, config), config), len(starts) > 1

@@ -1,21 +1,10 @@
 """Periods, and where each day falls among them. A day is a number, counted from 1970."""
 
-import datetime as dt
-
 import numpy as np
 
 from pricing.history.config import Period
 
 MONTHS = {"month": 1, "quarter": 3, "year": 12}
-EPOCH = dt.date(1970, 1, 1)  # a Thursday
-
-
-def day_of(date: dt.date) -> int:
-    return (date - EPOCH).days
-
-
-def date_of(day: int) -> dt.date:
-    return EPOCH + dt.timedelta(days=int(day))
 
 
 class Calendar:

@@ -5,8 +5,9 @@ import datetime as dt
 import numpy as np
 
 from pricing.errors import Fault, InputError
-from pricing.history.calendar import Calendar, date_of, day_of
+from pricing.history.calendar import Calendar
 from pricing.history.counts import Cells
+from pricing.inputs.days import date_of, day_of
 
 FAR = 40_000  # an end past this day, in 2079, stands for none
 CROWD = 2.5  # times the usual number of starts

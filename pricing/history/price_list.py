@@ -4,12 +4,13 @@ import numpy as np
 from narwhals import col
 
 from pricing.errors import Fault, InputError, unknown
-from pricing.history.calendar import Calendar, day_of
+from pricing.history.calendar import Calendar
 from pricing.history.catalogue import Catalogue
 from pricing.history.config import HistoryConfig
 from pricing.history.counts import Cells
 from pricing.history.price_changes import Path, found_paths
 from pricing.history.stays import Frame
+from pricing.inputs.days import day_of
 from pricing.tables.fields import listed
 from pricing.tables.reader import Reader
 

@@ -11,7 +11,7 @@ from narwhals import col
 from pricing.errors import Fault, InputError
 from pricing.history import coverage
 from pricing.history.billing import Billing
-from pricing.history.calendar import Calendar, date_of, day_of
+from pricing.history.calendar import Calendar
 from pricing.history.catalogue import Catalogue, catalogued, only_currency
 from pricing.history.cells import Census
 from pricing.history.config import HistoryConfig
@@ -21,6 +21,7 @@ from pricing.history.exports import service_of
 from pricing.history.layouts import Service
 from pricing.history.price_list import PriceList
 from pricing.history.stays import Frame, Linked, stays_of
+from pricing.inputs.days import date_of, day_of
 from pricing.tables.frames import Columns, Tally, account, fetch
 from pricing.tables.reader import Reader
 

@@ -3,7 +3,6 @@
 import io
 import threading
 from collections.abc import Callable, Iterator
-from datetime import date
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from pricing.errors import Fault, InputError
+from pricing.inputs.days import day_of
 from pricing.results import Block, Chart, Result, Table, from_text
 from pricing.risk import story
 from pricing.risk.config import ChurnConfig
@@ -74,7 +74,7 @@ class ChurnResult(Result):
         (loading := threading.Thread(target=import_module, args=("jax",))).start()
         reader = Reader(config, folder)
         lines = read_lines(reader, config.orders, config)
-        as_of = None if config.as_of is None else (config.as_of - date(1970, 1, 1)).days
+        as_of = None if config.as_of is None else day_of(config.as_of)
         bought, self.tally = counting(lines, as_of)
         if not self.tally.used:
             raise InputError([Fault(("churn", "orders"), f"has no purchase to score. {self.tally}")])

@@ -8,10 +8,11 @@ from datetime import UTC, date, datetime
 from functools import cache
 from zoneinfo import ZoneInfo
 
+from pricing.inputs.days import day_of
+
 DAY = 86_400
 ORDERS = {"day_first": (2, 1, 0), "month_first": (2, 0, 1), "year_first": (0, 1, 2)}  # where year, month and day stand
 NOT_A_DATE = "is not a date; write it as 2024-03-31, or set `date_format`"
-_EPOCH = date(1970, 1, 1)
 _EXCEL_EPOCH = 25_569
 _EXCEL = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 _ENGLISH = "january february march april may june july august september october november december"
@@ -49,7 +50,7 @@ def _day(year: str, month: str | int, day: str | int) -> int | None:
     with suppress(ValueError, OverflowError):
         if len(year) in (2, 4):
             century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-            return (date(century + int(year), int(month), int(day)) - _EPOCH).days
+            return day_of(date(century + int(year), int(month), int(day)))
     return None
 
 

@@ -11,6 +11,7 @@ from pricing.errors import Fault, InputError
 from pricing.estimation.households.config import BY_ROW, CovariatesConfig
 from pricing.estimation.households.leakage import AT
 from pricing.history.counts import History
+from pricing.inputs.days import day_of
 from pricing.market.setting import PERIODS_A_YEAR
 from pricing.tables.fields import Field
 from pricing.tables.frames import fetch
@@ -46,14 +47,14 @@ class CovariateTable:
         customer = pd.Index(ids).get_indexer(given["customer_id"])
         first_days = np.array(history.dates, "datetime64[D]").astype(int)
         stated = config.measured if isinstance(config.measured, dt.date) else dt.date.min
-        day = given.get("date", np.full(rows.count, _day(stated))).astype(int)
+        day = given.get("date", np.full(rows.count, day_of(stated))).astype(int)
         if (repeats := pd.MultiIndex.from_arrays([given["customer_id"], day]).duplicated()).any():
             remedy = "and date" if config.measured == BY_ROW else f"or say `measured: {BY_ROW}`"
             where = rows.where(int(given["row"][repeats.argmax()]))
             raise InputError([Fault((), f"repeats a customer; keep one row for each customer {remedy}", where)])
         self.left_out = {"not in the billing history": int((customer < 0).sum())}
-        self.left_out["measured after `as_of`"] = int(((customer >= 0) & (day > _day(history.as_of))).sum())
-        kept = np.flatnonzero((customer >= 0) & (day <= _day(history.as_of)))
+        self.left_out["measured after `as_of`"] = int(((customer >= 0) & (day > day_of(history.as_of))).sum())
+        kept = np.flatnonzero((customer >= 0) & (day <= day_of(history.as_of)))
         if not len(kept):
             reason = max(self.left_out, key=self.left_out.__getitem__)
             raise InputError([Fault((*AT, "file"), f"has no row to use, as they are {reason}; check ids and dates")])
@@ -75,7 +76,3 @@ class CovariateTable:
         self.training = snapshot(kept[np.lexsort((np.where(is_late, day[kept], -day[kept]), is_late))], self.opening)
         if isinstance(config.measured, dt.date):
             self.training.row[joined > self.opening] = ABSENT  # theirs must have been measured later
-
-
-def _day(date: dt.date) -> int:
-    return (date - dt.date(1970, 1, 1)).days

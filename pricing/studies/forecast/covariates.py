@@ -1,12 +1,12 @@
 """Outside causes, such as a content launch, for each period of a history and those after it."""
 
-import datetime as dt
 from pathlib import Path
 
 import numpy as np
 
 from pricing.errors import Fault, InputError, Location
 from pricing.history.counts import History
+from pricing.inputs.days import date_of
 from pricing.market.setting import Setting
 from pricing.studies.forecast.config import RatesConfig
 from pricing.studies.forecast.series import FEWEST_PERIODS
@@ -19,10 +19,6 @@ USUAL_EFFECT = 0.3  # on a log rate, of one standard deviation
 def calendar_of(history: History) -> Setting:
     """Periods and money as the history has them; period 0 is its first."""
     return Setting(period=history.period, start=history.dates[0], currency=history.currency)
-
-
-def day(number: int) -> dt.date:
-    return dt.date(1970, 1, 1) + dt.timedelta(days=number)
 
 
 class Covariates:
@@ -46,7 +42,7 @@ class Covariates:
         fields = {"date": DATE} | dict.fromkeys(columns, Field("number"))
         sums, counts = np.zeros((periods, len(columns))), np.zeros(periods)
         for row in reader.read(config.covariates, fields, columns, at=self.at).records():
-            if 0 <= (period := self.calendar.period_of(day(row["date"]))) < periods:
+            if 0 <= (period := self.calendar.period_of(date_of(row["date"]))) < periods:
                 sums[period] += [row[name] for name in columns]
                 counts[period] += 1
         self.first, self.values = int((counts > 0).argmax()), sums / np.maximum(counts, 1)[:, None]

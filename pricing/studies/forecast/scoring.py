@@ -9,12 +9,13 @@ import numpy as np
 
 from pricing.errors import Fault, InputError
 from pricing.history.counts import History
+from pricing.inputs.days import date_of
 from pricing.market.setting import parse_date
 from pricing.results import Block, Chart, Heading, Note, Table
 from pricing.studies.bands import banded, in_words
 from pricing.studies.basis import Basis
 from pricing.studies.forecast.config import BacktestConfig
-from pricing.studies.forecast.covariates import calendar_of, day
+from pricing.studies.forecast.covariates import calendar_of
 from pricing.studies.forecast.futures import draws_for, futures
 from pricing.studies.forecast.rates import MovingRates
 from pricing.tables.config import TableSource
@@ -140,7 +141,7 @@ class Earlier:
         fields = {"date": Field("date")} | dict.fromkeys(numbers, Field("number"))
         written = Reader(folder=folder).read(source, fields, at=at).records()
         for row in written:
-            row["date"] = day(row["date"])
+            row["date"] = date_of(row["date"])
         origin, periods = min(row["date"] for row in written), {date: t for t, date in enumerate(history.dates)}
         if not (reached := [row for row in written if row["period"] > 0 and row["date"] in periods]):
             message = (
