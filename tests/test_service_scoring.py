@@ -172,7 +172,7 @@ def test_the_clock_runs_while_orders_come_and_stops_when_the_feed_does(tmp_path,
     shop, today = Shop(tmp_path, keep_scores_days=2), datetime.now(UTC).date()
     shop.take(*regular("ann", today - timedelta(1)))
     for later, expected in (0, 0), (3, 3), (6, 6), (7, 6), (400, 6):
-        monkeypatch.setattr(scoring, "_today", lambda _, later=later: (today - scoring.EPOCH).days + later)
+        monkeypatch.setattr(scoring, "_today", lambda _, later=later: scoring.day_of(today) + later)
         assert f"as of {today + timedelta(expected)}" in shop("score")
     assert [score["as_of"] for score in shop.held("ann")["scores"]] == [str(today + timedelta(6))]
 

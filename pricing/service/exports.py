@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import narwhals as nw
 
 from pricing.errors import InputError
+from pricing.inputs.days import date_of
 from pricing.risk import orders
 from pricing.service.broker import Letter, connected
 from pricing.service.ingest import ingest
 from pricing.service.messages import DAY, DEFAULT_ACCOUNT, BadMessageError, Event, Parser, routing_key
-from pricing.service.store import STATES, Settings, date_of
+from pricing.service.store import STATES, Settings
 from pricing.service.vault import Vault
 from pricing.tables.config import TableSource
 from pricing.tables.frames import batches

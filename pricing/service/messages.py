@@ -11,9 +11,10 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from pydantic_core import to_json
 from typing_extensions import TypedDict
 
+from pricing.inputs.days import day_of
 from pricing.risk.config import customer_key
 from pricing.service.keys import Person
-from pricing.service.store import EPOCH, PAID, STATES, Settings
+from pricing.service.store import PAID, STATES, Settings
 
 DEFAULT_ACCOUNT = "default"
 MAX_ROUTING_KEY = 200
@@ -123,7 +124,7 @@ class Parser:
             raise BadMessageError("date: should be like 2026-03-31 or 2026-03-31T09:50:00+02:00") from None
         if not 0 < (at := local.timestamp()) < time.time() + DAY:
             raise BadMessageError("date: is in the future, or before 1970")
-        return (local.date() - EPOCH).days, at, at + (DAY - 1) * (len(text) <= len("2026-03-31"))
+        return day_of(local.date()), at, at + (DAY - 1) * (len(text) <= len("2026-03-31"))
 
     def _lines(self, message: Message) -> list[tuple[str, float, float | None]]:
         """Those that are purchases."""

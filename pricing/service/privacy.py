@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from pricing.errors import InputError
+from pricing.inputs.days import date_of
 from pricing.risk.config import customer_key
 from pricing.service import alerts
 from pricing.service.files import UnavailableError, replace_privately
-from pricing.service.store import AMONG, SCORE, STATES, date_of, time_of
+from pricing.service.store import AMONG, SCORE, STATES, time_of
 from pricing.service.vault import Vault
 
 PERSONAL_TABLES = ("orders", "scores", "alerts", "customers", "identities")

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Any
 
+from pricing.inputs.days import date_of
 from pricing.results import Block, Heading, Note, Table
-from pricing.service.store import DEAD, SCORE, STATES, Store, date_of, time_of
+from pricing.service.store import DEAD, SCORE, STATES, Store, time_of
 from pricing.service.vault import Vault
 
 _NEXT_ORDER = "(SELECT min(day) FROM purchases WHERE customer = alerts.customer AND day > alerts.day)"

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from pricing.errors import InputError
+from pricing.inputs.days import date_of, day_of
 from pricing.service.alerts import raise_alerts
-from pricing.service.store import AMONG, EPOCH, SCORE, Store, date_of
+from pricing.service.store import AMONG, SCORE, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,10 +39,10 @@ _EXPIRE = "DELETE FROM scores WHERE as_of < ? AND customer IN (SELECT customer F
 
 
 def score_now(store: Store, account: str | None, as_of: date | None) -> Iterator[str]:
-    if as_of and (as_of - EPOCH).days > _today(store):
+    if as_of and day_of(as_of) > _today(store):
         raise InputError(f"--as-of {as_of}: is in the future, and would alert on silences that have not happened")
     for name in [store.account(account)] if account or not store.accounts() else store.accounts():
-        yield from _score(store, name, True, (as_of - EPOCH).days if as_of else None)
+        yield from _score(store, name, True, day_of(as_of) if as_of else None)
 
 
 def score_due(store: Store, name: str) -> Iterator[str]:
@@ -57,7 +58,7 @@ def score_due(store: Store, name: str) -> Iterator[str]:
 
 
 def _today(store: Store) -> int:
-    return (datetime.now(ZoneInfo(store.settings.churn.time_zone)).date() - EPOCH).days
+    return day_of(datetime.now(ZoneInfo(store.settings.churn.time_zone)).date())
 
 
 def _scoring_settings(store: Store) -> str:

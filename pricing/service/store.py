@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -24,7 +24,6 @@ FORMAT = 1
 LOCK_SECONDS = 900
 ROWS_A_CALL = 1000
 DEAD = "dead letters: "  # starts the name of each reason's count
-EPOCH = date(1970, 1, 1)
 STATES = ("unpaid", "paid", "cancelled")  # An order only ever moves along these, so its messages may come in any order.
 PAID = STATES.index("paid")
 SCORE = (
@@ -57,10 +56,6 @@ CREATE INDEX alerted ON alerts (customer, day);
 CREATE INDEX outbox ON alerts (state) WHERE state = 'waiting';
 PRAGMA user_version = {FORMAT};
 """
-
-
-def date_of(day: int) -> date:
-    return EPOCH + timedelta(day)
 
 
 def time_of(seconds: float | None) -> str | None:
