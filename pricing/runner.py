@@ -147,7 +147,7 @@ def _run_sections(project: Project, fitted: "FitResult | None", progress: Progre
     if config.churn:
         from pricing.risk.study import ChurnResult
 
-        results["churn"] = ChurnResult(config.churn, project.document.folder, config.seed, progress)
+        results["churn"] = ChurnResult(config.churn, project.document.folder, progress)
     return results
 
 

@@ -1,6 +1,6 @@
 """The `fit` section: from whatever evidence the user has to a market model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,7 +23,7 @@ from pricing.history.counts import History
 from pricing.history.read import read_history
 from pricing.inputs.schema import mapping_at
 from pricing.market.model import Market
-from pricing.results import Block, Chart, Heading, Note, Result, Table
+from pricing.results import Block, Chart, Heading, Note, Progress, Result, Table, quietly
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,9 +43,7 @@ class Refit(NamedTuple):
 class FitResult(Result):
     """A model of the business, what the data could tell of its price responses, and how well it predicts."""
 
-    def __init__(
-        self, config: FitConfig, folder: Path = Path(), seed: int = 0, progress: Callable[[str], None] = lambda _: None
-    ) -> None:
+    def __init__(self, config: FitConfig, folder: Path = Path(), seed: int = 0, progress: Progress = quietly) -> None:
         self._config, self._seed = config, seed
         self.billing: Billing | None = None
         self.fitted: Fitted | None = None

@@ -67,7 +67,7 @@ def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Fra
 class ChurnResult(Result):
     """Each customer's risk of ordering nothing, and of having stopped for good."""
 
-    def __init__(self, config: ChurnConfig, folder: Path, seed: int, progress: Callable[[str], None]) -> None:
+    def __init__(self, config: ChurnConfig, folder: Path, progress: Callable[[str], None]) -> None:
         if config.orders is None:
             raise InputError([Fault(("churn", "orders"), "is missing; name the order export")])
         progress("Reading the orders")

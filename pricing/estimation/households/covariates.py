@@ -16,6 +16,7 @@ from pricing.estimation.households.propensity import Bin, binned
 from pricing.estimation.households.regression import DRAWS, NODES, Sample, drawn_nodes, regress
 from pricing.estimation.households.snapshots import ABSENT, CovariateTable
 from pricing.estimation.households.spells import Choice, Spells
+from pricing.estimation.regression import Z90
 from pricing.history.billing import Billing
 from pricing.market.model import Market
 from pricing.market.response import Chain
@@ -28,7 +29,6 @@ MOVES = {CHURN: "leaving", JOIN: "coming back", SWITCH: "switching plan"}
 FEWEST_MOVES, PLENTY_OF_MOVES = 30, 300
 HOUSEHOLDS_AT_ONCE = 50_000  # and the most that the effects are estimated from
 MOST_COLUMNS = 120
-Z_90 = 1.6448536
 EFFECTS_SHOWN = 12
 
 
@@ -150,7 +150,7 @@ class CovariatesResult(Result):
                 MOVES[choice.kind],
                 column.covariate,
                 column.contrast,
-                *np.exp(effect + Z_90 * error * np.array([0, -1, 1])).tolist(),
+                *np.exp(effect + Z90 * error * np.array([0, -1, 1])).tolist(),
             ]
             for choice, fit in self._fits.items()
             for column, effect, error in zip(self._columns, fit.effects, fit.errors, strict=True)
