@@ -46,9 +46,7 @@ def _read(
             if header[found[0]] in columns.values():
                 raise InputError([Fault(at, f"has two spellings of the choice '{option}'; keep to one")])
             columns[f"number{len(columns)}"] = header[found[0]]
-    numbers = fetch(
-        reader.read(config.file, dict.fromkeys(columns, Field("number")), columns, at=at).frame.sort("row")
-    )
+    numbers = fetch(reader.read(config.file, dict.fromkeys(columns, Field("number")), columns, at=at).frame.sort("row"))
     x = np.column_stack([numbers[name] for name in columns]).reshape(len(chosen), len(options), -1)
     who = [f"row {i}" if name is None else name for i, name in enumerate(made["customer"])]
     return options.tolist(), x, chosen, np.unique(who, return_inverse=True)[1]

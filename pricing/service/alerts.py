@@ -12,10 +12,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from pricing.inputs.days import date_of
 from pricing.service.broker import Letter, connected
 from pricing.service.files import UnavailableError, append_lines
 from pricing.service.messages import routing_key
-from pricing.service.store import AMONG, Store, date_of
+from pricing.service.store import AMONG, Store
 from pricing.service.vault import Vault
 
 AT_A_TIME = 1000
