@@ -8,7 +8,7 @@ from scipy.special import expit
 
 PRICES = {"basic": 10.0, "plus": 16.0}
 MONTHS, AHEAD = 36, 24
-LOG_ODDS = {("leaving", "engagement"): -0.6, ("leaving", "channel"): 0.5, ("coming back", "engagement"): 0.4}
+LOG_ODDS = {("churn", "engagement"): -0.6, ("churn", "channel"): 0.5, ("rejoin", "engagement"): 0.4}
 
 
 class Simulated(NamedTuple):

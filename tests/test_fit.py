@@ -89,7 +89,7 @@ def saved(tmp_path_factory):
 def test_rates_and_responses_are_recovered(saved):
     fitted, _ = saved
     assert_finds(fitted, elasticity_signups=-1.2, elasticity_rejoin=-1.2, elasticity_churn=0.7, shock=2.5)
-    leave, rejoin, join = (fitted.rates[fitted.rates.move == move] for move in ("leave", "rejoin", "join"))
+    leave, rejoin, join = (fitted.rates[fitted.rates.move == move] for move in ("churn", "rejoin", "signups"))
     assert leave.rate.to_numpy() == pytest.approx(churn(leave.age.to_numpy()), rel=0.15)
     assert rejoin.rate.to_numpy() == pytest.approx(0.02, rel=0.15)
     assert join.rate.item() == pytest.approx(0.012, rel=0.05)
@@ -189,19 +189,19 @@ def test_a_base_taken_up_over_its_first_month_is_no_wave_of_sign_ups():
     day = pd.to_timedelta(rows.customer_id % 28, "D")
     fitted = pricing.fit(**section(rows.assign(start_date=rows.start_date + day, end_date=rows.end_date + day)))
     assert fitted.history.first_complete == 1
-    assert fitted.rates.query("move == 'leave'").rate.iloc[0] == pytest.approx(churn(1), rel=0.1)
+    assert fitted.rates.query("move == 'churn'").rate.iloc[0] == pytest.approx(churn(1), rel=0.1)
 
 
 def test_an_annual_plan_is_fitted_by_renewals():
     fitted = pricing.fit(**section(history(np.full(36, 10.0), term=12)))
     assert fitted.market.model.plans["annual"].term == 12
-    assert fitted.rates.query("move == 'leave'").rate.to_numpy() == pytest.approx(0.25, abs=0.02)
+    assert fitted.rates.query("move == 'churn'").rate.to_numpy() == pytest.approx(0.25, abs=0.02)
 
 
 def test_annual_subscribers_from_before_the_file_do_not_pass_for_a_shock():
     rows = history(term=12)
     rows = rows[~(rows.end_date <= "2025-01-01")].assign(start_date=lambda x: x.start_date.clip(lower="2025-01-01"))
-    leave = pricing.fit(**section(rows)).rates.query("move == 'leave'")
+    leave = pricing.fit(**section(rows)).rates.query("move == 'churn'")
     assert leave.rate.between(0.2, 0.35).all()
 
 
@@ -244,7 +244,7 @@ def test_one_price_gives_rates_but_asks_before_a_price_moves(tmp_path):
 def test_nobody_becomes_a_subscriber_who_cannot_leave():
     starts = pd.date_range("2026-01-01", periods=6, freq="MS")
     rows = pd.DataFrame({"customer_id": range(6), "plan": "basic", "start_date": starts, "end_date": None, "price": 5})
-    leave = pricing.fit(**section(rows)).rates.query("move == 'leave'")
+    leave = pricing.fit(**section(rows)).rates.query("move == 'churn'")
     assert leave.rate.between(0.003, 0.1).all()
     assert (leave.high > 3 * leave.low).all()
 

@@ -49,7 +49,7 @@ def test_a_retention_triangle_reads_alike_in_each_form():
     ]
     for fitted in found:
         assert fitted.summary()["subscribers"] == pytest.approx(kept[::-1] @ sizes)
-        assert fitted.rates.query("move == 'leave'").rate.to_numpy() == pytest.approx(0.1, rel=0.03)
+        assert fitted.rates.query("move == 'churn'").rate.to_numpy() == pytest.approx(0.1, rel=0.03)
     with pytest.raises(pricing.InputError, match="a retention table has no prices"):
         pricing.ltv({"fit": {"cohorts": long, "market_size": 1e6, "backtest_periods": 0}, "discount": 0.9})
     with pytest.raises(pricing.InputError, match="each age in turn"):

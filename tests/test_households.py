@@ -65,7 +65,7 @@ def test_planted_effects_and_unseen_differences_are_recovered(run):
         width = np.log(row.high / row.low)
         assert np.log(row.odds_ratio) == pytest.approx(LOG_ODDS.get((row.move, row.covariate), 0), abs=width)
     assert len(effects) == 6 and (effects.high / effects.low).max() < 1.5
-    assert run.fit.covariates.summary()["unexplained_spread"]["leaving"] == pytest.approx(0.6, abs=0.15)
+    assert run.fit.covariates.summary()["unexplained_spread"]["churn"] == pytest.approx(0.6, abs=0.15)
 
 
 def test_each_households_future_is_predicted_better_than_by_its_state(run, truth, monkeypatch):

@@ -148,7 +148,7 @@ def test_households_match_a_solve_of_their_own_matrices(write, tmp_path):
     source = write("households.csv", table.to_csv(index=False, sep=";", decimal=","))
     config = {"model": papers_chain(), "discount": DISCOUNT, "ltv": {"households": {"file": source}}}
     pricing.run(config, tmp_path / "out")
-    found = pd.read_csv(tmp_path / "out/households.csv", dtype={"customer_id": str}).set_index("customer_id")
+    found = pd.read_csv(tmp_path / "out/households.csv", dtype={"customer": str}).set_index("customer")
     assert found.value_at_risk.dropna().is_monotonic_decreasing
 
     on, plan = reference.paying, np.array([state[0] for state in reference.states])

@@ -51,7 +51,7 @@ class Backtest(Result):
         self._before = list(zip(labels[: cut + 1], counts.tolist(), strict=False))[history.first_complete :]
 
     def summary(self) -> dict[str, Any]:
-        return {"periods": len(self.table.rows), "error": self.error, "error_of_no_change": self.naive_error}
+        return {"periods": len(self.table.rows), "error": self.error, "naive_error": self.naive_error}
 
     def files(self) -> dict[str, Table | bytes]:
         return {"fit_backtest.csv": self.table}

@@ -31,7 +31,7 @@ def retention_table(fitted: Fitted) -> Table:
     is_launch = not (~cells.is_opening).any()
     for plan, (name, term) in enumerate(zip(history.plans, history.terms, strict=True)):
         own = cells.where((cells.plan == plan) & (~cells.is_opening | is_launch))
-        found = fitted.rates[name, "leave"]
+        found = fitted.rates[name, "churn"]
         bills = np.arange(1, max(found.ages[-1], own.age.max(initial=1) // term) + 1)
         left, at_risk = (np.bincount(own.age - 1, x, len(bills) * term) for x in (own.to[:, -1], own.to.sum(axis=1)))
         observed = np.cumprod(1 - left / np.where(at_risk > 0, at_risk, np.nan))[term - 1 :: term]

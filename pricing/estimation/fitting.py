@@ -120,7 +120,7 @@ class Fitted:
         if not (moves.is_dated and moves.can_join[-1, plan]):
             return {"new_signups": 0}
         found = rates.joining(moves, moves.count, plan, self.is_known(plan, "signups"))
-        self.rates[self.history.plans[plan], "join"] = found
+        self.rates[self.history.plans[plan], "signups"] = found
         pool = exposure.never_subscribed(self.history, moves.market_size)
         room = rates.MOST_GOING / moves.count
         return {"new_signups": Drawn(pool * min(found.centre[0], room), pool * np.minimum(found.draws[:, 0], room))}
@@ -132,7 +132,7 @@ class Fitted:
         switches = [rates.switching(moves, plan, to, churn.ages, self.is_known(plan, "switch")) for to in targets]
         churn, *switches = rates.leaving_room([churn, *switches])
         by_name = {names[to]: found for to, found in zip(targets, switches, strict=True)}
-        self.rates[names[plan], "leave"] = churn
+        self.rates[names[plan], "churn"] = churn
         self.rates |= {(names[plan], f"switch to {to}"): found for to, found in by_name.items()}
         return {"churn": churn.written()} | (
             {"switch": {to: x.written() for to, x in by_name.items()}} if by_name else {}

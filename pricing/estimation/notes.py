@@ -27,7 +27,7 @@ NOTABLE_TREND = 0.1
 def plans_table(fitted: Fitted, market: Market) -> Table:
     history, rows = fitted.history, []
     for plan, name in enumerate(history.plans):
-        data, churn = fitted.data["plans"][name], fitted.rates[name, "leave"]
+        data, churn = fitted.data["plans"][name], fitted.rates[name, "churn"]
         joins = getattr(data["new_signups"], "centre", 0)
         price = market.model.price(market.graph.prices[name]) + (
             f" per {t} {history.period}s" if (t := history.terms[plan]) > 1 else ""

@@ -21,9 +21,9 @@ def _measured(written: Any) -> str | dt.date:
 
 class CovariatesConfig(Reading):
     file: TableInput
-    """A table with `customer_id` and the covariates. Cells may be empty."""
+    """A table with `customer` (or `customer_id`) and the covariates. Cells may be empty."""
     columns: dict[str, str] = Field(default_factory=dict)
-    """Your own headers for `customer_id` and `date`."""
+    """Your own headers for `customer` and `date`."""
     numbers: list[str] = Field(default_factory=list, max_length=MAX_COVARIATES)
     """The columns to use as quantities."""
     categories: list[str] = Field(default_factory=list, max_length=MAX_COVARIATES)

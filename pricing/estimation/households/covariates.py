@@ -25,7 +25,7 @@ from pricing.results import Block, Chart, Heading, Note, Result, Table
 if TYPE_CHECKING:
     import pandas as pd
 
-MOVES = {CHURN: "leaving", JOIN: "coming back", SWITCH: "switching plan"}
+MOVES = {CHURN: "churn", JOIN: "rejoin", SWITCH: "switch"}
 FEWEST_MOVES, PLENTY_OF_MOVES = 30, 300
 HOUSEHOLDS_AT_ONCE = 50_000  # and the most that the effects are estimated from
 MOST_COLUMNS = 120

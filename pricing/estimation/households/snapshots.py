@@ -32,11 +32,11 @@ class CovariateTable:
         self, config: CovariatesConfig, folder: Path, history: History, ids: np.ndarray, joined: np.ndarray
     ) -> None:
         """`joined` is each customer's first period."""
-        fields = {"customer_id": Field("id", ("customer", "user_id", "account_id", "id"))}
+        fields = {"customer": Field("id", ("customer_id", "user_id", "account_id", "id"))}
         fields |= {"date": Field("date", ("as_of", "measured_on", "month"))} if config.measured == BY_ROW else {}
         kinds = dict.fromkeys(config.numbers, Field("number", blank=True))
         kinds |= dict.fromkeys(config.categories, Field("text", blank=True))
-        if taken := [name for name in kinds if name.casefold() in (*fields, "row")]:
+        if taken := [name for name in kinds if name.casefold() in (*fields, "customer_id", "row")]:
             raise InputError([Fault(AT, f"'{taken[0]}' cannot be a covariate; leave it out, or rename that column")])
         reader = Reader(config, folder)
         rows = reader.read(config.file, fields | kinds, columns=config.columns, at=(*AT, "file"))
@@ -44,11 +44,11 @@ class CovariateTable:
         self.count = rows.count
         self.values = {name: given[name].astype(float if name in config.numbers else object) for name in kinds}
 
-        customer = pd.Index(ids).get_indexer(given["customer_id"])
+        customer = pd.Index(ids).get_indexer(given["customer"])
         first_days = np.array(history.dates, "datetime64[D]").astype(int)
         stated = config.measured if isinstance(config.measured, dt.date) else dt.date.min
         day = given.get("date", np.full(rows.count, day_of(stated))).astype(int)
-        if (repeats := pd.MultiIndex.from_arrays([given["customer_id"], day]).duplicated()).any():
+        if (repeats := pd.MultiIndex.from_arrays([given["customer"], day]).duplicated()).any():
             remedy = "and date" if config.measured == BY_ROW else f"or say `measured: {BY_ROW}`"
             where = rows.where(int(given["row"][repeats.argmax()]))
             raise InputError([Fault((), f"repeats a customer; keep one row for each customer {remedy}", where)])

@@ -47,7 +47,7 @@ class Campaign(Section):
 
 class HouseholdsConfig(Reading):
     file: TableInput | None = None
-    """Each household's `customer_id` and `state`, and any multipliers on its odds: `churn`, `join`, `switch`.
+    """Each household's `customer` and `state`, and any multipliers on its odds: `churn`, `join`, `switch`.
     Default: the customers in `fit`'s history."""
     columns: dict[str, str] = Field(default_factory=dict)
     """Your own headers for those columns."""

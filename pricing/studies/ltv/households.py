@@ -35,7 +35,7 @@ class Households(Result):
         elif basis.fit and basis.fit.billing:
             roster = fitted_roster(basis.fit.billing, standing)
         else:
-            missing = "is missing; name a table with `customer_id` and `state`, or `fit` the model from billing history"
+            missing = "is missing; name a table with `customer` and `state`, or `fit` the model from billing history"
             raise InputError([Fault(("ltv", "households", "file"), missing)])
         self._multiplied = roster.multiplied if config.file else None
         if covariates:
@@ -55,13 +55,13 @@ class Households(Result):
         if roster.premium is not None and roster.premium.any():
             is_money = np.arange(len(found)) != COLUMNS.index("chance_of_leaving")
             found[is_money] += roster.premium * valued(only_bills=True)[is_money]
-        columns = {"customer_id": roster.ids, "state": np.array(basis.market.states, object)[roster.states]}
+        columns = {"customer": roster.ids, "state": np.array(basis.market.states, object)[roster.states]}
         columns |= zip((*COLUMNS, "ltv_low", "ltv_high"), found, strict=False)
         order = np.argsort(-columns["value_at_risk"], kind="stable")
         self._columns = {name: column[order] for name, column in columns.items()}
 
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self._columns).set_index("customer_id")
+        return pd.DataFrame(self._columns).set_index("customer")
 
     def _totals(self) -> dict[str, Any]:
         leaving, at_risk = self._columns["chance_of_leaving"], np.nan_to_num(self._columns["value_at_risk"])

@@ -18,7 +18,7 @@ from pricing.tables.reader import Reader
 MAX_MULTIPLIER = 1000
 FAULTS_OF_A_KIND = 5
 _AT = ("ltv", "households", "file")
-_FIELDS = {"customer_id": Field("id", ("customer", "household_id", "household", "id")), "state": Field("text")} | {
+_FIELDS = {"customer": Field("id", ("customer_id", "household_id", "household", "id")), "state": Field("text")} | {
     kind: Field("number", (f"{kind}_multiplier", *(["rejoin"] if kind == "join" else [])), required=False)
     for kind in KINDS
 }
@@ -46,7 +46,7 @@ def read_roster(source: TableSource, config: HouseholdsConfig, folder: Path, nam
     multipliers = np.column_stack([np.nan_to_num(given[kind].astype(float), nan=1.0) for kind in KINDS])
     checks = (
         (states < 0, lambda i: unknown("state", str(given["state"][i]), names)),
-        (pd.Index(given["customer_id"]).duplicated(), lambda i: "repeats a customer; keep one row for each"),
+        (pd.Index(given["customer"]).duplicated(), lambda i: "repeats a customer; keep one row for each"),
         (
             ((multipliers < 0) | (multipliers > MAX_MULTIPLIER)).any(axis=1),
             lambda i: f"multipliers should be from 0 to {MAX_MULTIPLIER:,}; 1 changes nothing",
@@ -60,4 +60,4 @@ def read_roster(source: TableSource, config: HouseholdsConfig, folder: Path, nam
     if faults:
         raise InputError(faults)
     multiplied = tuple(kind for kind in KINDS if kind in rows.headers)
-    return Roster(given["customer_id"], states, multipliers if multiplied else None, multiplied=multiplied)
+    return Roster(given["customer"], states, multipliers if multiplied else None, multiplied=multiplied)
