@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 
 from pricing.errors import Fault, InputError
 from pricing.estimation.config import ChoicesConfig
-from pricing.estimation.labels import respelt
 from pricing.estimation.regression import Z90
+from pricing.inputs.labels import respelt
 from pricing.results import Block, Heading, Note, Result, Table
 from pricing.tables.config import Reading
 from pricing.tables.fields import Field, columns_named

@@ -9,9 +9,9 @@ import numpy as np
 
 from pricing.errors import Fault, InputError
 from pricing.estimation.config import FitConfig
-from pricing.estimation.labels import respelt
 from pricing.history.counts import Cells, History
 from pricing.inputs.days import EPOCH, date_of
+from pricing.inputs.labels import respelt
 from pricing.inputs.numbers import MAX_PERIODS
 from pricing.market.setting import PERIODS_A_YEAR, Setting
 from pricing.tables.config import TableSource

@@ -8,6 +8,7 @@ from pricing.errors import Fault, InputError
 from pricing.estimation.bills import FEATURES, prices_faced
 from pricing.estimation.terms import Rows
 from pricing.history.counts import Cells, History
+from pricing.tables.frames import take
 
 MOST_PERIODS = 156  # older ones say little about today's rates
 EXACT_AGES = 13
@@ -16,10 +17,6 @@ MOSTLY_ON_CYCLE = 0.25
 ENOUGH_RENEWALS = 200
 CLOSED_AFTER = 10  # takers expected, where none came
 _AVERAGED = ("age", *FEATURES)
-
-
-def chosen(rows: Rows, which: np.ndarray) -> Rows:
-    return {name: column[which] for name, column in rows.items()}
 
 
 def window(history: History) -> range:
@@ -40,7 +37,7 @@ def _pooled(rows: Rows, keys: Sequence[np.ndarray]) -> Rows:
     codes = [np.unique(key, return_inverse=True) for key in (*keys, band)]
     combined = np.ravel_multi_index([code for _, code in codes], [max(len(values), 1) for values, _ in codes])
     _, first, group = np.unique(combined, return_index=True, return_inverse=True)
-    pooled, weight = chosen(rows, first), rows["trials"] + 1e-9
+    pooled, weight = take(rows, first), rows["trials"] + 1e-9
 
     def total(column: np.ndarray) -> np.ndarray:
         sums = np.zeros((len(first), *column.shape[1:]))
@@ -85,7 +82,7 @@ def subscribers(history: History) -> Rows:
     rows |= {"opening": cells.is_opening * 1.0, "off_list": is_unlisted * 1.0}
     keys = cells.period, cells.arm, cells.plan, cells.is_opening, np.nan_to_num(cells.bill)
     rows = _pooled(rows, keys)
-    return chosen(rows, _within(history, rows["period"]) & (rows["trials"] > 0))
+    return take(rows, _within(history, rows["period"]) & (rows["trials"] > 0))
 
 
 def outsiders(history: History, market_size: float, arm_shares: np.ndarray) -> Rows:
@@ -106,7 +103,7 @@ def outsiders(history: History, market_size: float, arm_shares: np.ndarray) -> R
         "to": np.pad(history.joins.reshape(-1, count), ((0, 0), (0, 1))),
     }
     rows = {name: np.concatenate([fresh[name], lapsed[name]]) for name in fresh}
-    return chosen(rows, _within(history, rows["period"]) & (rows["trials"] > 0))
+    return take(rows, _within(history, rows["period"]) & (rows["trials"] > 0))
 
 
 def never_subscribed(history: History, market_size: float) -> float:
@@ -125,7 +122,7 @@ def by_destination(history: History, rows: Rows, is_switch: bool) -> tuple[Rows,
     own = np.eye(count + 1, count, dtype=bool)
     exists = (taken > 0) & ~own if is_switch else (taken > 0) | own
     source, to = np.nonzero(exists[rows["plan"]])
-    moves = chosen(rows, source) | {"to": to, "hits": rows["to"][source, to], "pair": rows["plan"][source] * count + to}
+    moves = take(rows, source) | {"to": to, "hits": rows["to"][source, to], "pair": rows["plan"][source] * count + to}
 
     takers = np.bincount(to * periods + moves["period"], moves["hits"], count * periods).reshape(count, periods)
     first, last = takers.astype(bool).argmax(axis=1), periods - 1 - takers[:, ::-1].astype(bool).argmax(axis=1)
@@ -134,4 +131,4 @@ def by_destination(history: History, rows: Rows, is_switch: bool) -> tuple[Rows,
     opened = np.where(usual * first > CLOSED_AFTER, first, 0)
     on_sale = ~np.isnan(history.list_prices[moves["period"], moves["arm"], to]) | (moves["hits"] > 0)
     on_sale &= (moves["period"] >= opened[to]) & ~(is_closed[to] & (moves["period"] > last[to]))
-    return chosen(moves, on_sale), exists & ~is_closed
+    return take(moves, on_sale), exists & ~is_closed

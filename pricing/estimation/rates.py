@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaincinv, expit, logit, ndtr
 
-from pricing.estimation import exposure
 from pricing.estimation.drawn import Drawn, as_curve, asking, turning_points
 from pricing.estimation.findings import pooled
 from pricing.estimation.moves import AGES, Moves
 from pricing.estimation.regression import Z90, Normal, Regression
 from pricing.estimation.terms import Rows
+from pricing.tables.frames import take
 
 CLOSE_ENOUGH = 0.01  # a point within this share of the line between its neighbours is not written
 MOST_GOING = 0.97
@@ -88,8 +88,8 @@ def _opening(moves: Moves, plan: int, ages: np.ndarray) -> np.ndarray:
 
 def leaving(moves: Moves, plan: int, is_priced: bool, is_shock_known: bool) -> Rates:
     fit, columns = moves.leaving, {"plan": plan, "group": moves.term_group[plan]}
-    rows, ages = exposure.chosen(fit.rows, fit.rows["plan"] == plan), moves.ages(fit.rows)
-    peers = exposure.chosen(fit.rows, fit.rows["group"] == columns["group"])
+    rows, ages = take(fit.rows, fit.rows["plan"] == plan), moves.ages(fit.rows)
+    peers = take(fit.rows, fit.rows["group"] == columns["group"])
     ages = _reach(fit, peers, ages[(ages - 1) * moves.history.terms[plan] < moves.longest], **columns)
     mix = {"off_list": _share(rows, "off_list", ages), "opening": _opening(moves, plan, ages)}
     if not is_shock_known and len(rows["rise"]):  # then the rate is as it was amid the rises seen
@@ -99,7 +99,7 @@ def leaving(moves: Moves, plan: int, is_priced: bool, is_shock_known: bool) -> R
 
 def switching(moves: Moves, plan: int, to: int, ages: np.ndarray, is_priced: bool) -> Rates:
     fit, pair = moves.switching, plan * moves.count + to
-    rows = exposure.chosen(fit.rows, fit.rows["pair"] == pair)
+    rows = take(fit.rows, fit.rows["pair"] == pair)
     columns = {"plan": plan, "pair": pair, "group": moves.term_group[plan], "opening": _opening(moves, plan, ages)}
     return _today(fit, rows, ages, is_priced, **columns)
 
@@ -108,9 +108,9 @@ def joining(moves: Moves, source: int, to: int, is_priced: bool) -> Rates:
     """By periods away. A `source` past the last plan stands for those who never subscribed."""
     fit, pair, is_back = moves.joining, source * moves.count + to, int(source < moves.count)
     columns = {"plan": source, "to": to, "pair": pair, "group": is_back, "back": is_back}
-    lapsed = exposure.chosen(fit.rows, fit.rows["back"] > 0)
+    lapsed = take(fit.rows, fit.rows["back"] > 0)
     ages = _reach(fit, lapsed, moves.ages(fit.rows), plan=source, back=1) if is_back else AGES[:1]
-    return _today(fit, exposure.chosen(fit.rows, fit.rows["pair"] == pair), ages, is_priced, **columns)
+    return _today(fit, take(fit.rows, fit.rows["pair"] == pair), ages, is_priced, **columns)
 
 
 def total(parts: list[Rates]) -> Rates:

@@ -13,9 +13,9 @@ from pricing.estimation.config import RenewalsConfig
 from pricing.estimation.drawn import Drawn, asking
 from pricing.estimation.findings import judged
 from pricing.estimation.fitting import DRAWS
-from pricing.estimation.labels import respelt
 from pricing.estimation.regression import Regression
 from pricing.estimation.terms import Rows, Term
+from pricing.inputs.labels import respelt
 from pricing.results import Block, Heading, Note, Result, Table
 from pricing.tables.config import Reading
 from pricing.tables.fields import Field

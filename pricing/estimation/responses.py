@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from pricing.errors import Location
-from pricing.estimation import exposure
 from pricing.estimation.drawn import Drawn, as_curve, asking
 from pricing.estimation.findings import MEASURED, Finding, judged, pooled
 from pricing.estimation.moves import FEW_AGES, Moves
 from pricing.estimation.regression import Regression
 from pricing.estimation.terms import Rows
+from pricing.tables.frames import take
 
 NO_PRICES = "a retention table shows no prices"
 MOVED = 0.004  # a smaller change in price is rounding
@@ -57,7 +57,7 @@ class Responses:
             yield Finding(at, NO_PRICES)
             return
         fit = self.moves.joining
-        rows = exposure.chosen(fit.rows, fit.rows["to"] == self.plan)
+        rows = take(fit.rows, fit.rows["to"] == self.plan)
         if obstacle := self._obstacle(rows):
             yield Finding(at, obstacle)
         else:
@@ -69,7 +69,7 @@ class Responses:
 
     def _of_leaving(self) -> Iterator[Finding]:
         fit = self.moves.leaving
-        rows = exposure.chosen(fit.rows, fit.rows["plan"] == self.plan)
+        rows = take(fit.rows, fit.rows["plan"] == self.plan)
         for role, keys, columns in (
             ("elasticity", ("elasticity", "churn"), ("own",)),
             ("shock", ("shock",), ("rise", "rise_to_come", "rise_past")),
@@ -98,7 +98,7 @@ class Responses:
         if not (targets := np.flatnonzero(self.moves.can_switch[self.plan])).size:
             return
         fit, at = self.moves.switching, (*self.at, "elasticity", "switch")
-        if obstacle := self._obstacle(exposure.chosen(fit.rows, fit.rows["plan"] == self.plan)):
+        if obstacle := self._obstacle(take(fit.rows, fit.rows["plan"] == self.plan)):
             yield Finding(at, obstacle)
         else:
             yield judged(at, self._number(fit, gap=1, own=1, plan=self.plan), 1, 2 * USEFUL["elasticity"])

@@ -23,6 +23,7 @@ from pricing.history.counts import History
 from pricing.history.read import read_history
 from pricing.inputs.schema import mapping_at
 from pricing.market.model import Market
+from pricing.market.setting import date_label
 from pricing.results import Block, Chart, Heading, Note, Progress, Result, Table, quietly
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ class FitResult(Result):
         dates, period = self.history.dates, self.history.period
         if not self._is_dated:
             return [f"{period} {index}" for index in range(len(dates))]
-        return [date.isoformat()[: None if period == "week" else 7] for date in dates]
+        return [date_label(date, period) for date in dates]
 
     @cached_property
     def _tables(self) -> dict[str, Table]:

@@ -10,6 +10,7 @@ from narwhals import col
 from pricing.history.cells import bills_so_far
 from pricing.history.counts import History
 from pricing.history.stays import Frame
+from pricing.market.setting import date_label
 from pricing.results import Table
 from pricing.tables.frames import Tally, fetch
 from pricing.tables.reader import Reader
@@ -59,7 +60,7 @@ class Billing:
             "left": np.bincount(cells.period + 1, cells.to[:, -1] * is_on, periods)[:periods],
         }
         columns = {
-            "period": [date.isoformat()[: None if history.period == "week" else 7] for date in history.dates],
+            "period": [date_label(date, history.period) for date in history.dates],
             **{name: count.astype(int).tolist() for name, count in counts.items()},
             "revenue": np.bincount(cells.period, cells.revenue, periods).round(4).tolist(),
         }

@@ -1,6 +1,5 @@
 """The plans, arms and currency of a history, from the spellings in its rows."""
 
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,6 +13,7 @@ from pricing.errors import Fault, InputError, unknown
 from pricing.history.config import HistoryConfig
 from pricing.history.intervals import DAYS, days_by_name, days_in, in_words
 from pricing.history.stays import Frame
+from pricing.inputs.labels import folded
 from pricing.inputs.numbers import PRICE
 from pricing.tables.fields import listed
 from pricing.tables.frames import fetch
@@ -99,7 +99,7 @@ def catalogued(rows: Frame, config: HistoryConfig, reader: Reader) -> tuple[Fram
 def _commonest(names: list[str], rows: list[int]) -> tuple[list[str], list[str]]:
     """Each name in its commonest spelling, and the names that have several."""
     spellings: dict[str, Counter[str]] = {}
-    keys = [" ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".") for name in names]
+    keys = [folded(name) for name in names]
     for key, name, count in zip(keys, names, rows, strict=True):
         spellings.setdefault(key, Counter())[" ".join(name.split())] += count
     best = {key: max(sorted(counts), key=counts.__getitem__) for key, counts in spellings.items()}

@@ -7,7 +7,7 @@ from narwhals import col
 from pricing.errors import Fault, InputError
 from pricing.history.counts import Cells
 from pricing.history.stays import GOES_ON, KEEPS_PLAN, Frame
-from pricing.tables.frames import Columns, fetch
+from pricing.tables.frames import Columns, fetch, take
 
 MAX_NUMBERS = 150_000_000  # about 2.5 GB
 UNIT = 1e4  # money is summed in whole parts of this size, so that no sum depends on the order of the rows
@@ -97,7 +97,7 @@ class Census:
         return {name: changes[name][order[change]] for name in TRACK} | totals
 
     def _moved(self, found: Columns, moves: Columns) -> Cells:
-        moves = {name: column[moves["at"] < self.today] for name, column in moves.items()}
+        moves = take(moves, moves["at"] < self.today)
         moves["period"] = moves["at"] - 1
         keys = _numbered([np.concatenate([found[name], moves[name]]) for name in (*TRACK, "period")])
         cell = np.searchsorted(keys[: len(found["period"])], keys[len(found["period"]) :])
@@ -122,7 +122,7 @@ class Census:
         keys = _numbered([found[name] for name in ("arm", "plan", "is_away", "bills", "is_opening", "bill", "before")])
         _, one, cell = np.unique(keys, return_index=True, return_inverse=True)
         sums = {name: np.bincount(cell, found[name]) for name in ("households", "paid")}
-        found = {name: column[one] for name, column in found.items()} | sums
+        found = take(found, one) | sums
         return self._cells(found | {"period": np.full(len(one), self.today - 1)}, found["bills"])
 
     def _cells(self, found: Columns, age: np.ndarray) -> Cells:

@@ -13,7 +13,7 @@ from narwhals import col
 
 from pricing.history.calendar import Calendar
 from pricing.history.stays import KEEPS_PLAN, Frame
-from pricing.tables.frames import Columns, fetch
+from pricing.tables.frames import Columns, fetch, take
 from pricing.tables.reader import Reader
 
 UNDER, OVER = 1.0, 4.0  # what a row off the list costs; a multiple, likely several seats, counts as under
@@ -59,23 +59,19 @@ def found_paths(stays: Frame, calendar: Calendar, reader: Reader) -> dict[tuple[
     steps = fetch(sales.filter(col("was") > 0).group_by("plan", "was", "price", "tenure").agg(rows))
     paths = {}
     for plan in np.unique(votes["plan"]).tolist():
-        own = _where(votes, votes["plan"] == plan)
-        own = _where(own, ~np.isin(own["price"], _offers(own, _where(steps, steps["plan"] == plan))))
+        own = take(votes, votes["plan"] == plan)
+        own = take(own, ~np.isin(own["price"], _offers(own, take(steps, steps["plan"] == plan))))
         for arm in np.unique(own["arm"]).tolist():
-            paths[plan, arm] = _path(_telling(_where(own, own["arm"] == arm), calendar), calendar)
+            paths[plan, arm] = _path(_telling(take(own, own["arm"] == arm), calendar), calendar)
     return paths
-
-
-def _where(columns: Columns, chosen: np.ndarray) -> Columns:
-    return {name: column[chosen] for name, column in columns.items()}
 
 
 def _offers(votes: Columns, steps: Columns) -> list[float]:
     """Prices that subscribers leave at a set tenure, for a higher one that was in use while they were on sale."""
     offers = []
     for price in np.unique(steps["was"]):
-        leaving, sold = _where(steps, steps["was"] == price), _where(votes, votes["price"] == price)
-        up = _where(leaving, leaving["price"] > price)
+        leaving, sold = take(steps, steps["was"] == price), take(votes, votes["price"] == price)
+        up = take(leaving, leaving["price"] > price)
         by_tenure = np.bincount(up["tenure"], up["rows"], 1)
         # An offer follows the list price, so people are moved to it while it lasts, but never later.
         moved_to = steps["rows"] @ ((steps["price"] == price) & (steps["tenure"] >= by_tenure.argmax()))
@@ -95,7 +91,7 @@ def _telling(votes: Columns, calendar: Calendar) -> Columns:
     last_newcomer = np.full(calendar.today, -np.inf)
     np.maximum.at(last_newcomer, period[is_new], votes["start"][is_new])
     agrees = np.isin(sale, sale[is_new]) & (np.bincount(period, votes["rows"] * is_new)[period] < ENOUGH_NEWCOMERS)
-    return _where(votes, is_new | agrees | (votes["start"] > last_newcomer[period]))
+    return take(votes, is_new | agrees | (votes["start"] > last_newcomer[period]))
 
 
 def _path(votes: Columns, calendar: Calendar) -> Path | None:

@@ -11,7 +11,7 @@ import numpy as np
 from narwhals import col
 
 from pricing.history.calendar import Calendar
-from pricing.tables.frames import fetch
+from pricing.tables.frames import count
 from pricing.tables.reader import Reader
 from pricing.tables.sequences import Sequences
 
@@ -43,7 +43,7 @@ def stays_of(rows: Frame, calendar: Calendar, terms: np.ndarray, opens: np.ndarr
     )
     stays = reader.keep(_linked(seen, terms))
     tangled = stays.filter(col("next_first") < col("stop")).select("customer").unique()
-    rows_seen, overlapping = (int(fetch(frame.select(nw.len()))["len"][0]) for frame in (stays, tangled))
+    rows_seen, overlapping = count(stays), count(tangled)
     if overlapping:
         untangled = _linked(_untangled(stays.join(tangled, on="customer", how="semi"), calendar.today), terms)
         stays = reader.keep(nw.concat([stays.join(tangled, on="customer", how="anti"), untangled]))

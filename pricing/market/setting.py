@@ -23,6 +23,11 @@ def parse_date(written: Any) -> dt.date:
     return date
 
 
+def date_label(date: dt.date, period: str) -> str:
+    """A period's first day as people write it: by its month, unless periods are weeks."""
+    return date.isoformat()[: None if period == "week" else 7]
+
+
 def _currency(code: str) -> str:
     if not is_currency(code.upper()):
         raise ValueError("should be an ISO 4217 currency code, such as USD or EUR")
@@ -93,7 +98,7 @@ class Setting(Section):
     def label(self, period: int) -> str:
         """A period's date as people write it, or nothing where the model has no start."""
         date = self.date(period)
-        return "" if date is None else date.isoformat()[: None if self.period == "week" else 7]
+        return "" if date is None else date_label(date, self.period)
 
     def when(self, period: int) -> str:
         return f"{self.label(period)} (period {period})" if self.start else f"period {period}"

@@ -13,12 +13,12 @@ from pricing.chain.kernel import in_parallel
 from pricing.risk import pilot
 from pricing.risk.backtest import Backtest, cut_offs
 from pricing.risk.config import BANDS, ChurnConfig
-from pricing.risk.features import Sample, latest, take
+from pricing.risk.features import Sample, latest
 from pricing.risk.findings import Account
 from pricing.risk.model import learn
-from pricing.risk.orders import MONEY, Frame, count, product_purchases, purchases
+from pricing.risk.orders import MONEY, Frame, product_purchases, purchases
 from pricing.risk.scores import CUSTOMER, scored
-from pricing.tables.frames import Columns, batches, fetch
+from pricing.tables.frames import Columns, batches, count, fetch, take
 from pricing.tables.reader import Reader
 from pricing.tables.writing import csv_bytes
 

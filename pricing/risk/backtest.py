@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pricing.risk.config import BANDS, ChurnConfig
-from pricing.risk.features import NEVER, Sample, on_day, take
+from pricing.risk.features import NEVER, Sample, on_day
 from pricing.risk.findings import EVERYONE, REPEATED, Row, iso
 from pricing.risk.model import LEAST_HISTORY, Model, learn
 from pricing.risk.paper import printed_score
 from pricing.risk.scores import band_of, whole_days
-from pricing.tables.frames import Columns
+from pricing.tables.frames import Columns, take
 
 
 def auc(gone: np.ndarray, score: np.ndarray) -> float | None:

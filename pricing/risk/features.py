@@ -7,8 +7,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from pricing.risk.orders import Frame, count, exactly
-from pricing.tables.frames import Columns, fetch
+from pricing.risk.orders import Frame, exactly
+from pricing.tables.frames import Columns, count, fetch, take
 from pricing.tables.sequences import Sequences
 
 SAMPLE = 8192  # buyers to learn from
@@ -66,10 +66,6 @@ def latest(purchases: Frame, keys: list[str], streak: int) -> Frame:
 
 def on_day(states: Columns, day: int | np.ndarray) -> Columns:
     return states | {"silence": day - states["day"].astype(float)}
-
-
-def take(columns: Columns, rows: np.ndarray) -> Columns:
-    return {name: column[rows] for name, column in columns.items()}
 
 
 def stacked(parts: list[Columns]) -> Columns:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pricing.risk import calibration, process
-from pricing.risk.features import SAMPLE, Sample, stacked, take
-from pricing.tables.frames import Columns
+from pricing.risk.features import SAMPLE, Sample, stacked
+from pricing.tables.frames import Columns, take
 
 CUT_OFFS = 8
 EXAMPLES = 3 * SAMPLE

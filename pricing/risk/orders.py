@@ -11,7 +11,7 @@ from pricing.errors import Fault, InputError
 from pricing.risk.config import ChurnConfig
 from pricing.tables.config import TableSource
 from pricing.tables.fields import Field, Kind, Layout, columns_named, listed
-from pricing.tables.frames import Tally, account, fetch
+from pricing.tables.frames import Tally, account, count, fetch
 from pricing.tables.reader import Reader
 
 Frame = nw.LazyFrame[Any]
@@ -107,10 +107,6 @@ def _wrong_guesses(error: InputError, mapped: dict[str, str]) -> Iterator[Fault]
     for name, field in FIELDS.items():
         if not field.required and name not in mapped and any(columns_named(n, headers) for n in (name, *field.names)):
             yield Fault((), f"If that column is not the {name}, ignore it with `columns: {{{name}: none}}`.")
-
-
-def count(frame: Frame) -> int:
-    return int(fetch(frame.select(nw.len()))["len"][0])
 
 
 def distinct(frame: Frame, column: str) -> list[str]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from pricing.risk.config import BANDS, CampaignTest, ChurnConfig
-from pricing.risk.features import NEVER, Sample, on_day, stacked, take
+from pricing.risk.features import NEVER, Sample, on_day, stacked
 from pricing.risk.findings import Row, iso, mean_of
 from pricing.risk.model import LEAST_HISTORY, learn, reorder_cycle
 from pricing.risk.paper import durations, is_repeat, printed_score, sample_size
 from pricing.risk.scores import band_of
+from pricing.tables.frames import take
 
 TEST_DAYS = 30
 LEAST_GAPS = 20  # to learn from, and to test on

@@ -12,8 +12,8 @@ from pricing.risk import paper
 from pricing.risk.config import BANDS, Bands, ChurnConfig
 from pricing.risk.features import Sample, latest, on_day
 from pricing.risk.model import Model, learn
-from pricing.risk.orders import Frame, count, product_purchases, purchases
-from pricing.tables.frames import Columns, fetch
+from pricing.risk.orders import Frame, product_purchases, purchases
+from pricing.tables.frames import Columns, count, fetch
 from pricing.tables.reader import Reader
 
 LONGEST = 3650  # days ahead that a date is given for

@@ -22,6 +22,14 @@ def fetch(frame: nw.LazyFrame[Any]) -> Columns:
     return {name: _unmasked(column) for name, column in native.fetchnumpy().items()}
 
 
+def count(frame: nw.LazyFrame[Any]) -> int:
+    return int(fetch(frame.select(nw.len()))["len"][0])
+
+
+def take(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: column[rows] for name, column in columns.items()}
+
+
 def batches(frame: nw.LazyFrame[Any], size: int = 500_000) -> Iterator[Columns]:
     """As `fetch`, `size` rows at a time."""
     native = frame.to_native()
@@ -73,7 +81,7 @@ class Tally:
         return {"read": self.read, "used": self.used, "left_out": self.left_out}
 
     def __str__(self) -> str:
-        reasons = "; ".join(f"{count:,} {reason}" for reason, count in self.left_out.items())
+        reasons = "; ".join(f"{rows:,} {reason}" for reason, rows in self.left_out.items())
         return f"Read {self.read:,} rows and used " + (f"{self.used:,}. Left out: {reasons}." if reasons else "all.")
 
 

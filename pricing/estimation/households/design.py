@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pricing.estimation.labels import folded
+from pricing.inputs.labels import folded
 
 FEWEST_ROWS = 30  # for a level of its own; it also keeps anything like an id out of the results
 MOST_LEVELS = 20

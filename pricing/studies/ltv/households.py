@@ -16,6 +16,7 @@ from pricing.studies.ltv.events import Events
 from pricing.studies.ltv.personal import COLUMNS, Personal
 from pricing.studies.ltv.propensity import BinnedValues
 from pricing.studies.ltv.roster import fitted_roster, read_roster
+from pricing.tables.frames import take
 from pricing.tables.writing import csv_bytes
 
 TOP_SHARE = 0.1
@@ -58,7 +59,7 @@ class Households(Result):
         columns = {"customer": roster.ids, "state": np.array(basis.market.states, object)[roster.states]}
         columns |= zip((*COLUMNS, "ltv_low", "ltv_high"), found, strict=False)
         order = np.argsort(-columns["value_at_risk"], kind="stable")
-        self._columns = {name: column[order] for name, column in columns.items()}
+        self._columns = take(columns, order)
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self._columns).set_index("customer")
