@@ -121,6 +121,23 @@ def test_risk_and_stopped_are_calibrated(lines, model):
     assert roc_auc_score(never_again, earlier.stopped) > roc_auc_score(never_again, silence)
 
 
+def test_a_buyer_too_slow_to_come_back_counts_as_stopped():
+    parameters = process.PRIOR.copy()
+    parameters[[0, 6, 7, 8]] = -30, -30, np.log(0.8), 0  # nobody quits, and all buy at random, at gamma rates
+    model = Model(CUT, 30, 100, 730, np.log(100), 0, process=parameters.tolist())
+    gaps = stats.lomax(0.8, scale=80)
+    row = one(buyer([CUT - 300]), CUT, model)
+    assert (row.stopped, row.risk) == pytest.approx(gaps.sf([730, 330]) / gaps.sf(300), abs=1e-5)
+    assert (row.next_order - row.last_order).days == np.ceil(gaps.isf(gaps.sf([300, 730]).mean()))
+
+
+def test_a_likely_order_is_dated_within_the_horizon(lines, model):
+    hopeful = np.array(model.correction)
+    hopeful[-1, 2:] -= 2
+    found = pd.DataFrame(score(lines, CUT, replace(model, correction=hopeful), CONFIG))
+    assert found.next_order[found.risk < 0.5].max() <= np.datetime64(CUT + 30, "D")
+
+
 def test_stopped_never_falls_with_silence_while_risk_dips(model):
     histories = [[0], [0, 3], [0, 200], np.arange(10) * 60, np.arange(3000), [0, 1, 2, 400, 401]]
     silences = np.r_[0:120, 200, 1000, 20000]

@@ -59,20 +59,29 @@ def _signals(rows: Traced, belief: Belief, odds: jax.Array, horizon: jax.Array) 
 
 
 @kernel
-def predict(rows: Traced, process: jax.Array, correction: jax.Array, horizon_days: jax.Array) -> Traced:
-    """`correction` has a row for each signal and the level: its least and greatest value, and its two weights."""
-    belief, silence, horizon = believe(process, rows), rows["silence"], horizon_days * rows["day"]
-    active, slow = belief.active(silence), belief.active(silence + horizon)
-    odds = jnp.log(jnp.stack([belief.stopped / active, slow / jnp.maximum(active - slow, 1e-305)])).clip(-16, 16)
+def predict(rows: Traced, process: jax.Array, correction: jax.Array, days: jax.Array) -> Traced:
+    """`correction` has a row for each signal and the level: its least and greatest value, and its two weights.
+
+    `days` are the horizon, and the gap that counts as having stopped.
+    """
+    belief, silence, (horizon, for_good) = believe(process, rows), rows["silence"], days[:, None] * rows["day"][None]
+    active, slow, never = (
+        belief.active(jnp.minimum(time, for_good)) for time in (silence, silence + horizon, for_good)
+    )
+    absent, back = jnp.stack([belief.stopped + never, slow - never]), jnp.stack([active - never, active - slow])
+    odds = jnp.log(jnp.maximum(absent, 1e-305) / jnp.maximum(back, 1e-305)).clip(-16, 16)
     signals = _signals(rows, belief, odds, horizon)
     # Nothing is extrapolated beyond what the corrections were learnt on.
-    shift = correction[:-1, 2:].T @ signals.clip(correction[:-1, :1], correction[:-1, 1:2])
-    stopped, slow = jax.nn.sigmoid(odds + shift + correction[-1, 2:, None])
+    shift = correction[:-1, 2:].T @ signals.clip(correction[:-1, :1], correction[:-1, 1:2]) + correction[-1, 2:, None]
+    stopped, slow = jax.nn.sigmoid(odds + shift)
+    # The median among those who do come back, which must lie on the side of the horizon that `slow` gives it.
+    median, end = belief.gap(silence, jnp.minimum((1 + never / active) / 2, 1 - 1e-6)), silence + horizon
+    median = jnp.where(slow < 0.5, jnp.minimum(median, end - 1e-6 * rows["day"]), jnp.maximum(median, end))
     return {
         "risk": stopped + (1 - stopped) * slow,
         "stopped": stopped,
-        "due_gap": belief.median_gap(0 * silence) / rows["day"],
-        "next_gap": belief.median_gap(silence) / rows["day"],
+        "due_gap": belief.gap(0 * silence, 0.5) / rows["day"],
+        "next_gap": median / rows["day"],
         "odds": odds.T,
         "signals": signals.T,
     }

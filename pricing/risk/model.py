@@ -27,6 +27,7 @@ class Model:
     as_of: int
     horizon_days: int
     cycle_days: int
+    for_good_days: int  # a gap this long counts as having stopped
     log_gap: float  # typical, as the next two
     log_units: float
     log_gaps: dict[str, float] = field(default_factory=dict)  # by product
@@ -52,7 +53,11 @@ class Model:
         """Each row's answer depends on that row alone. Gaps are medians, in days from the last order."""
         log_gap, n, parts = self._log_gap(rows), len(rows["day"]), []
         inputs = process.statistics(rows, log_gap, self.log_units) | calibration.facts(rows, log_gap)
-        fixed = np.array(self.process), np.array(self.correction), float(self.horizon_days)
+        fixed = (
+            np.array(self.process),
+            np.array(self.correction),
+            np.array([self.horizon_days, self.for_good_days], float),
+        )
         for start in range(0, max(n, 1), SAMPLE):
             found = calibration.predict(_padded(inputs, start), *fixed)
             parts.append({name: found[name][: n - start] for name in wanted})
@@ -72,7 +77,7 @@ def compile_ahead() -> None:
     examples = {"signals": signals, "odds": signals[:, :2], "gone": nothing > 0, "weight": nothing, "season": nothing}
     for call in (
         lambda: process.fit_process(process.statistics(rows, nothing, 0), nothing),
-        lambda: Model(0, 1, 1, 0, 0, process=process.PRIOR.tolist()).predict(rows),
+        lambda: Model(0, 1, 1, 2, 0, 0, process=process.PRIOR.tolist()).predict(rows),
         lambda: calibration.fit_correction(examples, EXAMPLES),
     ):
         threading.Thread(target=call).start()
@@ -102,7 +107,10 @@ def learn(sample: Sample, as_of: int, horizon_days: int | None) -> Model:
     cycle = reorder_cycle(rows)
     log_gap = float((rows["log_gap"].sum() + math.log(DEFAULT_CYCLE)) / ((rows["orders"] - 1).sum() + 1))
     horizon = horizon_days or min(7 * math.ceil(2 * cycle / 7), 364)
-    model = Model(as_of, horizon, cycle, log_gap, float(np.log(rows["units"]).mean()), _typical_gaps(rows, log_gap))
+    # A history cannot tell a gap much longer than itself from stopping.
+    for_good = as_of - sample.opening(seen) + max(horizon, 365)
+    log_units = float(np.log(rows["units"]).mean())
+    model = Model(as_of, horizon, cycle, for_good, log_gap, log_units, _typical_gaps(rows, log_gap))
     inputs = process.statistics(rows, model._log_gap(rows), model.log_units)
     fitted = process.fit_process(_padded(inputs), 1.0 * (np.arange(SAMPLE) < len(rows["day"])))
     return _corrected(replace(model, process=fitted.tolist()), sample, seen)

@@ -80,11 +80,13 @@ class Belief(NamedTuple):
         casual, regular = self.waiting(silence)
         return self.casual * casual + self.regular * regular + TINY
 
-    def median_gap(self, silence: jax.Array) -> jax.Array:
-        """Given that it is longer than `silence`: each kind's, blended by its chance."""
+    def gap(self, silence: jax.Array, longer: jax.Array | float) -> jax.Array:
+        """Of the gaps that outlast `silence`, the share `longer` outlast this too: each kind's, blended."""
         _, regular = self.waiting(silence)
-        if_casual = jnp.log((self.scale + silence) * 2 ** jnp.minimum(1 / self.shape, 50) - self.scale)
-        if_regular = self.centre + self.width * jnp.sinh(jnp.log(2 / regular - 1) / self.freedom)
+        if_casual = jnp.log(
+            (self.scale + silence) * jnp.exp(jnp.minimum(-jnp.log(longer) / self.shape, 35)) - self.scale
+        )
+        if_regular = self.centre + self.width * jnp.sinh(jnp.log(1 / (longer * regular) - 1) / self.freedom)
         share = self.regular * regular / self.active(silence)
         return jnp.exp(share * jnp.minimum(if_regular, 20) + (1 - share) * if_casual)
 
