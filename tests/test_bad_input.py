@@ -98,6 +98,30 @@ def test_lifecycle_faults(plan, expected):
     assert expected in faults_of(config(dashboard(**plan), RANGE))
 
 
+def test_mistyped_policies_and_numbers_come_together_before_any_solve():
+    mistyped = {
+        "seed": -1,
+        "compare": {"schedules": {"mine": {"changes": {}}}},
+        "uncertainty": {"scale": {"*.elasticty.*": 2, "*.elasticity.*": 2, "disc*": 1}},
+        "export": {"policy": "optimun"},
+        "ltv": {"schedule": "myopc"},
+        "forecast": {"schedule": {"file": "robust"}},
+        "counterfactual": {"schedule": "mien", "against": {"schedule": "6% a year", "numbers": {"market_size": -1}}},
+    }
+    found = faults_of(config(dashboard(), RANGE) | mistyped)
+    hints = ("'optimum'?", "'myopic'?", "'mine'?", "'5% a year'?", "uncertainty.robust", "elasticty", "market_size")
+    assert [hint for hint in hints if hint not in found] == []
+    assert len(found.splitlines()) == len(hints) + 1
+
+
+def test_every_policy_and_file_that_a_run_will_have_passes_the_check(write):
+    run = config(dashboard(), RANGE) | {"compare": {"yearly_rise": "7%"}, "uncertainty": {"robust": {}}}
+    for name in ("hold", "optimum", "robust", "7% a year", "best steady state", write("a.csv", "period,basic\n0,9\n")):
+        pricing.check(run | {"ltv": {"schedule": name}})
+    assert "unknown price 'basik'" in faults_of(run | {"forecast": {"schedule": {"changes": {1: {"basik": 9}}}}})
+    assert "needs a `compare` section" in faults_of(config(dashboard(), RANGE) | {"export": {"policy": "myopic"}})
+
+
 def test_a_fault_in_an_override_is_put_down_to_it():
     assert faults_of(config(dashboard(), RANGE), **{"model.plans.basic.churn": "4"}).startswith(
         "--set: plans.basic.churn = 4"

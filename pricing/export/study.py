@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from pricing.errors import Fault, InputError, unknown
 from pricing.export.config import ExportConfig
 from pricing.export.rounding import billable
 from pricing.export.stripe import StripeBodies
@@ -25,10 +24,7 @@ class ExportResult(Result):
 
     def __init__(self, context: Context, config: ExportConfig) -> None:
         self._market = market = context.market
-        known = context.found()
-        if config.policy not in known:
-            raise InputError([Fault(("export", "policy"), unknown("policy", config.policy, known))])
-        chosen = cut = known[config.policy]
+        chosen = cut = context.found()[config.policy]
         if config.periods:
             cut = Schedule.held(chosen.first(max(config.periods - market.model.notice, 1)))
         rounded = billable(context, cut)

@@ -188,3 +188,10 @@ Response = Annotated[Value, PlainValidator(partial(parse_estimate, numbers.RESPO
 Multiplier = Annotated[Value, PlainValidator(partial(parse_estimate, Range("0 to 100", 0, 100))), ESTIMATE_SCHEMA]
 ChanceCurve = Annotated[Curve, PlainValidator(partial(parse_curve, numbers.CHANCE)), _CURVE_SCHEMA]
 ResponseCurve = Annotated[Curve, PlainValidator(partial(parse_curve, numbers.RESPONSE)), _CURVE_SCHEMA]
+
+
+def stated_numbers(section: Any) -> dict[str, Estimate]:
+    """Those of a validated section, by dotted name."""
+    stated: dict[str, Estimate] = {}
+    map_estimates(section, lambda at, estimate: stated.setdefault(dotted(at), estimate))
+    return stated

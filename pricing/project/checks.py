@@ -1,11 +1,15 @@
 """Faults between a config's sections, and between the config and its model."""
 
+import os
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from pricing.errors import Fault, InputError, unknown
 from pricing.inputs.document import Document
-from pricing.inputs.schema import NULLS, has_section, mapping_at
+from pricing.inputs.estimates import stated_numbers
+from pricing.inputs.schema import NULLS, find, has_section, mapping_at, validate
 from pricing.market import rules_config
 from pricing.market.lifecycle import LifecycleModel
 from pricing.market.model import Market
@@ -14,7 +18,10 @@ from pricing.market.schedule import Schedule
 from pricing.project.config import SEARCHES, SECTIONS, STUDIES, RunConfig
 from pricing.solver.size import horizon_of, refuse_if_too_large
 from pricing.studies import discount
+from pricing.studies.compare.config import HOLD, MYOPIC, OPTIMUM, ROBUST, CompareConfig, ScheduleSpec
 from pricing.studies.own_schedules import DATE, REPEAT, read_schedule
+
+_SCENARIOS = (("counterfactual",), ("counterfactual", "against"))
 
 
 def sections_given(data: dict[str, Any]) -> set[str]:
@@ -41,6 +48,60 @@ def name_faults(data: dict[str, Any], prices: list[str]) -> Iterator[Fault]:
     for name in mapping_at(data, "export", "stripe", "products"):
         if prices and name not in prices:
             yield Fault(("export", "stripe", "products", name), unknown("price", name, prices))
+
+
+def _policies(data: dict[str, Any]) -> list[str] | None:
+    """The names of the schedules that a run will find, unless a faulty `compare` hides them."""
+    names = [OPTIMUM, HOLD] if has_section(data, "optimize") else [HOLD]
+    names += [ROBUST] if has_section(data.get("uncertainty"), "robust") else []
+    if not has_section(data, "compare"):
+        return names
+    compare, _ = validate(CompareConfig, data["compare"])
+    return names + compare.policies if compare else None
+
+
+def _no_policy(name: str, known: list[str], kind: str) -> str:
+    if name == OPTIMUM:
+        return "needs an `optimize` section to find the optimum; add one"
+    if name == ROBUST:
+        return "needs `uncertainty.robust` to find the robust schedule; add it"
+    if name in CompareConfig().policies and MYOPIC not in known:
+        return "needs a `compare` section to find that policy; add one"
+    return unknown(kind, name, known)
+
+
+def policy_faults(data: dict[str, Any], folder: Path) -> Iterator[Fault]:
+    if (known := _policies(data)) is None:
+        return
+
+    def is_unknown(name: Any) -> bool:
+        return isinstance(name, str) and name not in (*NULLS, *known)
+
+    if is_unknown(name := mapping_at(data, "export").get("policy", "null")):
+        yield Fault(("export", "policy"), _no_policy(name, known, "policy"))
+    for at in (("ltv",), ("forecast",), *_SCENARIOS):
+        name = mapping_at(data, *at, "schedule").get("file", mapping_at(data, *at).get("schedule", "null"))
+        if is_unknown(name) and not os.path.isfile(folder / name):  # noqa: PTH113  (Path's raises on too long a name)
+            yield Fault((*at, "schedule"), _no_policy(name, known, "policy or file"))
+
+
+def number_faults(data: dict[str, Any], market: Market) -> Iterator[Fault]:
+    """Of the keys that name the model's numbers."""
+    patterns = mapping_at(data, "uncertainty", "scale")
+    changes = {(*at, "numbers", n): x for at in _SCENARIOS for n, x in mapping_at(data, *at, "numbers").items()}
+    stated = stated_numbers(market.model) if patterns or changes else {}
+    names = [*stated, *(key for key in discount.Discounting.model_fields if data.get(key) not in NULLS)]
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            yield Fault(("uncertainty", "scale", pattern), unknown("number", pattern, names))
+    for at, written in changes.items():
+        if at[-1] not in stated:
+            yield Fault(at, unknown("number", at[-1], stated))
+        elif isinstance(written, str):  # or the schema reports it
+            try:
+                stated[at[-1]].limits(written)
+            except ValueError as error:
+                yield Fault(at, str(error))
 
 
 def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
@@ -89,10 +150,13 @@ def _plan_faults(rules: Rules) -> Iterator[Fault]:
 
 def checked_schedules(config: RunConfig, market: Market, document: Document) -> dict[str, Schedule]:
     """The user's own schedules, once all that needs both the config and the market has been checked."""
-    faults, schedules = list(_faults_with_market(config, market)), {}
-    for name, spec in config.compare.schedules.items() if config.compare else ():
+    faults, schedules, policies = list(_faults_with_market(config, market)), {}, _policies(document.data) or []
+    for at, spec in find(config, ScheduleSpec):
         try:
-            schedules[name] = read_schedule(market, spec, document.folder, ("compare", "schedules", name))
+            if at[0] == "compare":
+                schedules[str(at[-1])] = read_schedule(market, spec, document.folder, at)
+            elif spec.file not in policies:
+                read_schedule(market, spec, document.folder, at)
         except InputError as error:
             faults += error.faults
     if config.optimize:

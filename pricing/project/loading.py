@@ -13,7 +13,14 @@ from pricing.inputs.document import Document, to_yaml
 from pricing.inputs.schema import NULLS, find, validate
 from pricing.market.model import Market, draws_beside, price_names, read_model
 from pricing.market.schedule import Schedule
-from pricing.project.checks import checked_schedules, name_faults, section_faults, sections_given
+from pricing.project.checks import (
+    checked_schedules,
+    name_faults,
+    number_faults,
+    policy_faults,
+    section_faults,
+    sections_given,
+)
 from pricing.project.config import SEARCHES, STUDIES, RunConfig
 from pricing.studies import discount
 from pricing.studies.compare.config import ScheduleSpec
@@ -121,6 +128,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Project:
         document.override(key, overrides.pop(key))
     config, faults = validate(RunConfig, document.data)
     faults += [*document.repeats, *discount.cross_check(document.data), *section_faults(document.data)]
+    faults += policy_faults(document.data, document.folder)
     given, market = sections_given(document.data), None
     if "fit" not in given and (overrides or not given or given - {"churn", "service"}):
         market, of_model = _market(document, config, lambda: _model_document(document), overrides)
@@ -141,7 +149,7 @@ def _market(
     draws: bytes | None = None,
 ) -> tuple[Market | None, list[Fault]]:
     """The market, if it is valid, and the faults of the model and of the config's names for its prices."""
-    market, names, faults = None, [], []
+    market, names, faults = None, [], list[Fault]()
     try:
         written = model()
         for key, value in overrides.items():
@@ -149,6 +157,7 @@ def _market(
         names = price_names(written.data)
         market = Market(read_model(written, draws), written, _menus(config))
         names = market.prices
+        faults += number_faults(document.data, market)
     except InputError as error:
         faults += error.faults
     return market, [*faults, *name_faults(document.data, names)]

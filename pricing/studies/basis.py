@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pricing.errors import Fault, InputError, Location
+from pricing.errors import Location
 from pricing.inputs.estimates import Estimate
 from pricing.market.model import Market
 from pricing.market.schedule import Schedule
 from pricing.results import Progress, quietly
-from pricing.studies.compare.config import HOLD, OPTIMUM, ScheduleSpec
+from pricing.studies.compare.config import HOLD, ScheduleSpec
 from pricing.studies.discount import Discounting
 from pricing.studies.own_schedules import read_schedule
 
@@ -46,6 +46,4 @@ class Basis:
         named = {HOLD: self.hold, **self.named}
         if spec is None or spec.file in named:
             return named[spec.file if spec and spec.file else HOLD]
-        if spec.file == OPTIMUM:
-            raise InputError([Fault(at, "needs an `optimize` section to find the optimum; add one")])
         return self.market.announced(read_schedule(self.market, spec, self.folder, at))

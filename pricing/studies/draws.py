@@ -8,8 +8,8 @@ import numpy as np
 
 from pricing.chain.evaluator import Evaluator
 from pricing.chain.kernel import in_parallel
-from pricing.errors import Fault, InputError, Location, unknown
-from pricing.inputs.estimates import Estimate, Value, dotted, map_estimates
+from pricing.errors import InputError, Location
+from pricing.inputs.estimates import Estimate, Value, dotted, map_estimates, stated_numbers
 from pricing.market.arrays import some_draws
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
@@ -24,12 +24,7 @@ class Numbers:
 
     def __init__(self, basis: Basis, scale: Mapping[str, Estimate]) -> None:
         self.basis, self.scale = basis, dict(scale)
-        self.stated: dict[str, Estimate] = {}
-        for section in (basis.market.model, basis.discounting):
-            map_estimates(section, lambda at, estimate: self.stated.setdefault(dotted(at), estimate))
-        unmatched = [pattern for pattern in scale if not self.matches(pattern)]
-        if unmatched:
-            raise InputError(Fault(("uncertainty", "scale", p), unknown("number", p, self.stated)) for p in unmatched)
+        self.stated = stated_numbers(basis.market.model) | stated_numbers(basis.discounting)
 
     def matches(self, pattern: str) -> bool:
         return any(fnmatchcase(name, pattern) for name in self.stated)

@@ -34,6 +34,10 @@ def _listed(written: Any) -> Any:
     return written if isinstance(written, list) else [written]
 
 
+def yearly_name(rise: float) -> str:
+    return f"{rise * 100:g}% a year"
+
+
 def _policy_name(name: str) -> str:
     if name in (OPTIMUM, HOLD, ROBUST, SINGLE_CHANGE, MYOPIC, STEADY_STATE) or name.endswith("% a year"):
         raise ValueError("is the name of a built-in policy; rename this schedule")
@@ -55,3 +59,7 @@ class CompareConfig(Section):
     """Solve again without each rule."""
     grandfathering: list[RisesReach] = Field(default_factory=list, max_length=10)
     """Solve again with rises reaching subscribers in each of these ways, such as [at_once, 6, never]."""
+
+    @property
+    def policies(self) -> list[str]:
+        return [SINGLE_CHANGE, *map(yearly_name, self.yearly_rise), MYOPIC, STEADY_STATE, *self.schedules]

@@ -11,7 +11,7 @@ from pricing.market.rules_config import RulesConfig
 from pricing.market.schedule import Schedule
 from pricing.solver.problem import Problem
 from pricing.solver.search import solve
-from pricing.studies.compare.config import MYOPIC, SINGLE_CHANGE, STEADY_STATE
+from pricing.studies.compare.config import MYOPIC, SINGLE_CHANGE, STEADY_STATE, yearly_name
 from pricing.studies.context import Context
 from pricing.studies.discount import MAX_DISCOUNT
 
@@ -20,7 +20,7 @@ YEARS_OF_RISES = 5  # where the rules set no plan
 
 def benchmarks(context: Context, yearly_rises: Sequence[float]) -> dict[str, Schedule]:
     single, steady = in_parallel(lambda policy: policy(context), [best_single_change, best_steady_state])
-    yearly = {f"{rise * 100:g}% a year": yearly_rise(context, rise) for rise in yearly_rises}
+    yearly = {yearly_name(rise): yearly_rise(context, rise) for rise in yearly_rises}
     return {SINGLE_CHANGE: single, **yearly, MYOPIC: myopic(context), STEADY_STATE: steady}
 
 

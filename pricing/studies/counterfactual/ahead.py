@@ -8,8 +8,8 @@ import numpy as np
 
 from pricing.chain.contrast import ACQUISITION, CHURN, MOVES_AT_ONCE, PART_OF, PARTS, PRICE, Period, Routes
 from pricing.chain.moves import Flow, by_case, flows_of, scaled
-from pricing.errors import Fault, InputError, Location, unknown
-from pricing.inputs.estimates import ALL_BUT_ZERO, Estimate, Unknown, dotted, map_estimates, with_spread
+from pricing.errors import Location
+from pricing.inputs.estimates import ALL_BUT_ZERO, Estimate, Unknown, dotted, map_estimates, stated_numbers, with_spread
 from pricing.market import response
 from pricing.market.model import Market
 from pricing.market.path import course_of
@@ -33,16 +33,8 @@ class World(NamedTuple):
 
 
 def _world(basis: Basis, scenario: Scenario, at: Location) -> World:
-    stated, numbers, faults = Numbers(basis, {}).stated, {}, []
-    for name, written in scenario.numbers.items():
-        try:
-            if name not in stated or name.startswith("discount"):
-                raise ValueError(unknown("number", name, (n for n in stated if not n.startswith("discount"))))
-            numbers[name] = stated[name].limits(written)
-        except ValueError as error:
-            faults.append(Fault((*at, "numbers", name), str(error)))
-    if faults:
-        raise InputError(faults)
+    stated = stated_numbers(basis.market.model)
+    numbers = {name: stated[name].limits(written) for name, written in scenario.numbers.items()}
     factors = np.array([[factor] for _, factor in scenario.multiply])
     return World(basis.schedule(scenario.schedule, (*at, "schedule")), numbers, factors)
 
