@@ -81,7 +81,7 @@ def test_a_backtest_is_what_a_run_on_that_day_gave_and_an_earlier_run_is_read_ba
         ({"rates": {"covariates": COVARIATES.assign(launch=[0] * 40 + [1] * 8)}}, "'launch' does not vary"),
         ({"rates": {"covariates": COVARIATES[33:]}}, "give rows from 2023-07 or earlier"),
         ({"backtest": {"periods": 31}}, "needs 6 months to learn from"),
-        ({"rates": {"method": "var"}}, r"pip install subscription-pricing\[arima\]"),
+        ({"rates": {"method": "var"}}, r"pip install '\.\[arima\]'"),
     ],
 )
 def test_what_is_lacking_is_named(made, options, message, monkeypatch):

@@ -318,4 +318,4 @@ def test_help_is_light_and_a_missing_extra_is_named(shop):
         for last in ("--help", shop.config)
     )
     assert (helped.returncode, refused.returncode) == (0, 2)
-    assert refused.stderr == "the service is an extra; install it with: pip install 'subscription-pricing[service]'\n"
+    assert refused.stderr == "the service is an extra; install it from the clone with: pip install '.[service]'\n"

@@ -26,7 +26,7 @@ Out = Annotated[Path | None, typer.Option(help="Write to this file, which you al
 
 def read_settings(config: Path, settings: list[str] | None) -> "store.Settings":
     if not (find_spec("pika") and find_spec("cryptography")):
-        raise InputError("the service is an extra; install it with: pip install 'subscription-pricing[service]'")
+        raise InputError("the service is an extra; install it from the clone with: pip install '.[service]'")
     from pricing.project.loading import load
     from pricing.risk.config import ChurnConfig
     from pricing.service import store

@@ -122,7 +122,7 @@ class Reader:
         try:
             from pyspark.sql import SparkSession
         except ImportError:
-            raise InputError("`engine: spark` needs Java 17 and `pip install subscription-pricing[spark]`") from None
+            raise InputError("`engine: spark` needs Java 17, and `pip install '.[spark]'` in the clone") from None
         try:
             return SparkSession.getActiveSession() or SparkSession.builder.appName("pricing").getOrCreate()
         except RuntimeError as error:

@@ -13,7 +13,7 @@ try:
     from statsmodels.tsa.api import ARIMA, VAR
 except ImportError:
     raise InputError(
-        "ARIMA and VAR need `pip install subscription-pricing[arima]`; "
+        "ARIMA and VAR need `pip install '.[arima]'` in the clone; "
         "or use `method: regression`, and `arima: false` in a backtest"
     ) from None
 

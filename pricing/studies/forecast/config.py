@@ -12,7 +12,7 @@ class RatesConfig(Reading):
     """How the rates of joining, rejoining, leaving and switching are carried on from a history."""
 
     method: Literal["regression", "arima", "var"] = "regression"
-    """`arima` and `var` need `pip install subscription-pricing[arima]`."""
+    """`arima` and `var` need `pip install '.[arima]'` in the clone."""
     trend: bool = True
     """Whether rates may go on drifting."""
     season: bool = True
@@ -29,7 +29,7 @@ class BacktestConfig(Section):
     every: SomePeriods | None = None
     """Periods between origins. Default: a quarter of a year."""
     arima: bool = True
-    """Also score ARIMA on the totals, which needs `pip install subscription-pricing[arima]`."""
+    """Also score ARIMA on the totals, which needs `pip install '.[arima]'` in the clone."""
 
 
 class ForecastConfig(Section):
