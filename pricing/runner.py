@@ -115,7 +115,7 @@ def prepare(config: Source, overrides: Overrides, progress: Progress = quietly) 
 def run(config: Source, out: Folder | None = None, *, overrides: Overrides = None, progress: Progress = quietly) -> Run:
     """Run every section of a config, given as a path or a mapping; with `out`, also write the files there."""
     if out is not None and Path(out).exists() and not Path(out).is_dir():
-        raise InputError(f"{out}: is a file, not a folder; choose another --out")
+        raise InputError(f"{out}: is a file, not a folder; choose another for the results")
     project, fitted = prepare(config, overrides, progress)
     if not any(getattr(project.config, name) for name in SECTIONS):
         raise InputError(f"{project.document.name}: has nothing to run; add a section: {', '.join(SECTIONS)}")

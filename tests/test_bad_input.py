@@ -1,6 +1,7 @@
 import pytest
 
 import pricing
+from pricing.cli import terminal
 from tests.markets import config, dashboard, two_plans, two_states
 
 MODEL = """\
@@ -123,9 +124,12 @@ def test_every_policy_and_file_that_a_run_will_have_passes_the_check(write):
 
 
 def test_a_fault_in_an_override_is_put_down_to_it():
-    assert faults_of(config(dashboard(), RANGE), **{"model.plans.basic.churn": "4"}).startswith(
-        "--set: plans.basic.churn = 4"
-    )
+    run = config(dashboard(), RANGE)
+    assert faults_of(run, **{"model.plans.basic.churn": "4"}).startswith("argument: plans.basic.churn = 4")
+    with pytest.raises(pricing.InputError, match=r"^argument: fit\.choices"):
+        pricing.fit(choices=3)
+    with pytest.raises(pricing.InputError, match=r"^--set: plans\.basic\.churn = 4"):
+        pricing.check(run, overrides=terminal.overrides(["model.plans.basic.churn=4"]))
 
 
 @pytest.mark.parametrize("model", [two_states(join=1.5), dashboard(elasticity={"signups": -1, "churn": -0.5})])

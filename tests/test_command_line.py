@@ -46,6 +46,10 @@ def test_a_new_users_first_minutes(tmp_path):
     assert contents(tmp_path / "out") == first
 
 
+def test_the_service_example_suggests_its_own_first_command(tmp_path):
+    assert command("init", "--example", "service", cwd=tmp_path).stdout.endswith("pricing service init config.yaml\n")
+
+
 def test_checking_a_config_loads_neither_jax_nor_pandas():
     code = "import sys, pricing, pricing.cli; repr(pricing.check('configs/saas.yaml'))"
     code += "; print({'jax', 'pandas'} & sys.modules.keys())"

@@ -81,7 +81,8 @@ def init(
     from pricing import starter
 
     config = starter.init(folder, example)
-    show([f"Wrote {config}. Put in your own numbers, then:", f"  pricing check {config}", f"  pricing run {config}"])
+    first = "service init" if example == "service" else "run"
+    show([f"Wrote {config}. Put in your own numbers, then:", f"  pricing check {config}", f"  pricing {first} {config}"])
 
 
 @app.command()

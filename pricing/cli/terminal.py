@@ -25,9 +25,11 @@ Settings = Annotated[
 
 
 def overrides(settings: list[str] | None) -> dict[str, str]:
+    from pricing.inputs.document import CommandLine
+
     if malformed := [setting for setting in settings or () if "=" not in setting]:
         raise InputError(f"--set {malformed[0]}: should be KEY=VALUE, such as optimize.rules.min_gap=6")
-    return {key.strip(): value for key, _, value in (setting.partition("=") for setting in settings or ())}
+    return CommandLine((key.strip(), value) for key, _, value in (text.partition("=") for text in settings or ()))
 
 
 def show(blocks: Iterable[Block]) -> None:

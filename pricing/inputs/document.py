@@ -34,6 +34,10 @@ class Frame:
         return FRAME
 
 
+class CommandLine(dict[str, str]):
+    """Overrides that were typed after `--set`."""
+
+
 @dataclass
 class Document:
     data: Any
@@ -43,6 +47,7 @@ class Document:
     text: str | None = None  # while the data is just what the file says
     repeats: list[Fault] = field(default_factory=list)
     overridden: list[Location] = field(default_factory=list)
+    overrider: str = "argument"  # what a fault in an override is put down to
 
     @classmethod
     def load(cls, source: str | os.PathLike[str] | Mapping[str, Any], name: str) -> "Document":
@@ -76,7 +81,7 @@ class Document:
         """Set a dotted key. Text is read as YAML. A key that ends in a dot only opens its section."""
         *parents, last = at = tuple(key.split("."))
         value = (
-            Document.parse(value, f"--set {key}", self.folder).data if isinstance(value, str) else _as_written(value)
+            Document.parse(value, f"{self.overrider} {key}", self.folder).data if isinstance(value, str) else _as_written(value)
         )
         holder = self.data
         try:
@@ -87,7 +92,7 @@ class Document:
             if last:
                 holder[int(last) if isinstance(holder, list) else last] = value
         except (TypeError, ValueError, IndexError):
-            raise InputError(f"--set {key}: '{'.'.join(parents)}' has no part '{last}' to set") from None
+            raise InputError(f"{self.overrider} {key}: '{'.'.join(parents)}' has no part '{last}' to set") from None
         self.overridden.append(at)
         self.text = None
 
@@ -111,7 +116,7 @@ class Document:
             value = value[key] if _holds(value, key) else None
         source = self.name if self.root is None else f"{self.name}:{line}"
         if any(tuple(map(str, fault.at[: len(at)])) == at for at in self.overridden):
-            source = "--set"
+            source = self.overrider
         return replace(
             fault, source=source, value=value[:60] if isinstance(value, str) and value not in NULLS else None
         )

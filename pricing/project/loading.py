@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pricing.errors import Fault, InputError, Location
-from pricing.inputs.document import Document, to_yaml
+from pricing.inputs.document import CommandLine, Document, to_yaml
 from pricing.inputs.schema import NULLS, find, validate
 from pricing.market.model import Market, draws_beside, price_names, read_model
 from pricing.market.schedule import Schedule
@@ -119,7 +119,10 @@ def _copied(data: Any) -> Any:
 
 def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Project:
     """Read and check a config. Keys of `overrides` are dotted; those under `model.` reach into the model."""
-    document, overrides = Document.load(source, "config"), dict(overrides or {})
+    document = Document.load(source, "config")
+    if isinstance(overrides, CommandLine):
+        document.overrider = "--set"
+    overrides = dict(overrides or {})
     if not isinstance(document.data, dict):
         raise InputError(f"{document.name}: should be a config with keys such as `model:` and `optimize:`")
     if {"plans", "states"} & document.data.keys():
@@ -152,6 +155,7 @@ def _market(
     market, names, faults = None, [], list[Fault]()
     try:
         written = model()
+        written.overrider = document.overrider
         for key, value in overrides.items():
             written.override(key.removeprefix("model."), value)
         names = price_names(written.data)
