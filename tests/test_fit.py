@@ -95,6 +95,15 @@ def test_rates_and_responses_are_recovered(saved):
     assert join.rate.item() == pytest.approx(0.012, rel=0.05)
 
 
+def test_a_market_size_under_assume_is_the_one_fitted_at():
+    rows = pd.DataFrame({"customer_id": range(60), "plan": "basic", "end_date": None, "price": 5})
+    rows["start_date"] = [f"2026-{1 + i % 12:02}-01" for i in range(60)]
+    plain = pricing.fit(**section(rows, market_size=100))
+    assumed = pricing.fit(**section(rows, market_size=None, assume={"market_size": 100}))
+    pd.testing.assert_frame_equal(assumed.rates, plain.rates)
+    assert assumed.market.households == pytest.approx(plain.market.households)
+
+
 def test_the_model_holds_the_households_of_the_last_day(saved):
     rows, market = history(), saved[0].market
     by_name = dict(zip(market.states, market.households, strict=True))
