@@ -81,8 +81,8 @@ def init(
     from pricing import starter
 
     config = starter.init(folder, example)
-    first = "service init" if example == "service" else "run"
-    show([f"Wrote {config}. Put in your own numbers, then:", f"  pricing check {config}", f"  pricing {first} {config}"])
+    steps = ("check", "service init" if example == "service" else "run")
+    show([f"Wrote {config}. Put in your own numbers, then:", *(f"  pricing {step} {config}" for step in steps)])
 
 
 @app.command()

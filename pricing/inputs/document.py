@@ -80,9 +80,8 @@ class Document:
     def override(self, key: str, value: Any) -> None:
         """Set a dotted key. Text is read as YAML. A key that ends in a dot only opens its section."""
         *parents, last = at = tuple(key.split("."))
-        value = (
-            Document.parse(value, f"{self.overrider} {key}", self.folder).data if isinstance(value, str) else _as_written(value)
-        )
+        name = f"{self.overrider} {key}"
+        value = Document.parse(value, name, self.folder).data if isinstance(value, str) else _as_written(value)
         holder = self.data
         try:
             for parent in parents:
@@ -92,7 +91,7 @@ class Document:
             if last:
                 holder[int(last) if isinstance(holder, list) else last] = value
         except (TypeError, ValueError, IndexError):
-            raise InputError(f"{self.overrider} {key}: '{'.'.join(parents)}' has no part '{last}' to set") from None
+            raise InputError(f"{name}: '{'.'.join(parents)}' has no part '{last}' to set") from None
         self.overridden.append(at)
         self.text = None
 
