@@ -115,7 +115,7 @@ def test_shuffled_repeated_and_batched_rows_change_nothing(shop, monkeypatch):
     orders = pd.read_csv(EXAMPLE)
     again = pricing.churn(orders=pd.concat([orders, orders[::7]]).sample(frac=1, random_state=0))
     assert again.files() == shop[0].files()
-    assert again.tally.left_out["repeated"] == len(orders[::7])
+    assert again.tally.left_out["repeated in the columns used"] == len(orders[::7])
 
 
 @pytest.mark.xdist_group("spark")
@@ -140,6 +140,14 @@ def test_a_shopify_export(churn):
     assert result.tally.left_out == {"without a customer id": 2, "cancelled or refunded": 3, "unpaid": 1}
     assert list(result.contacts.customer) == ["Ann@shop.test"]  # Bob said no, on an order that he then cancelled
     assert churn(SHOPIFY).as_of == "2026-01-20"
+
+
+def test_columns_that_are_not_used_are_named(churn):
+    text = "customer,date,cds,dollars\n1,2026-01-01,1,12\n1,2026-01-01,2,24\n2,2026-01-05,1,12\n"
+    bare, named = churn(text), churn(text, columns={"amount": "dollars"})
+    for expected in ("1 repeated in the columns used", "Columns not used: cds, dollars.", "{amount: HEADER}"):
+        assert expected in repr(bare)
+    assert (named.summary()["unused_columns"], named.tally.left_out) == (["cds"], {})
 
 
 def test_what_counts_as_a_purchase(churn):

@@ -68,6 +68,7 @@ class Lines:
     frame: Frame
     repeats: int
     headers: dict[str, str]
+    unused: list[str]  # the export's other headers
     layout: str | None
     respelt: bool  # whether any customer is written otherwise than their key
 
@@ -99,7 +100,7 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Line
     defaults |= {"written": nw.col("customer"), "state": nw.lit(PAID), "unwanted": nw.lit(False)}
     frame = frame.with_columns(**{name: value for name, value in defaults.items() if name not in held})
     frame = _by_product(reader, _priced(frame, has), config)
-    return Lines(frame, repeats, has, rows.layout, respelt="written" in held)
+    return Lines(frame, repeats, has, rows.unused, rows.layout, respelt="written" in held)
 
 
 def _wrong_guesses(error: InputError, mapped: dict[str, str]) -> Iterator[Fault]:
@@ -204,7 +205,7 @@ def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
         "named in leave_out": nw.col("unwanted"),
     }
     kept, tally = account(frame, reasons)
-    repeats = {"repeated": lines.repeats} if lines.repeats else {}
+    repeats = {"repeated in the columns used": lines.repeats} if lines.repeats else {}
     return kept, Tally(tally.read + lines.repeats, repeats | tally.left_out)
 
 

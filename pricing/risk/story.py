@@ -7,6 +7,7 @@ from pricing.results import Block, Chart, Heading, Note, Table
 from pricing.risk.config import ChurnConfig
 from pricing.risk.findings import EVERYONE, REPEATED, Account, iso, mean_of
 from pricing.risk.orders import MONEY
+from pricing.tables.fields import listed
 from pricing.tables.frames import Tally
 
 STALE_DAYS = 7
@@ -95,11 +96,16 @@ def _tests(account: Account) -> Iterator[Block]:
         )
 
 
-def told(accounts: list[Account], tally: Tally, has: dict[str, str], config: ChurnConfig) -> Iterator[Block]:
+def told(
+    accounts: list[Account], tally: Tally, has: dict[str, str], unused: list[str], config: ChurnConfig
+) -> Iterator[Block]:
     yield Heading(f"Churn risk on {iso(accounts[0].model.as_of)}")
     yield f"{tally} Days are cut in {config.time_zone}."
     if guessed := [f"{name} = {header}" for name, header in has.items() if name not in (header, *config.columns)]:
         yield f"Columns found: {', '.join(guessed)}."
+    if unused:
+        example = "" if has.keys() & MONEY else ", as in `columns: {amount: HEADER}` for revenue at risk"
+        yield f"Columns not used: {listed(unused, 6)}. To use one, name it under `columns`{example}."
     if len(accounts) > MOST_TOLD:
         rows = [
             [a.name, f"{a.customers:,}", str(a.model.horizon_days), *(f"{n:,}" for n in a.bands.values())]

@@ -79,7 +79,7 @@ class ChurnResult(Result):
         if not self.tally.used:
             raise InputError([Fault(("churn", "orders"), f"has no purchase to score. {self.tally}")])
         names, as_of = _accounts(lines, bought), _last_day(bought) if as_of is None else as_of
-        self._config, self._headers, self._layout = config, lines.headers, lines.layout
+        self._config, self._headers, self._unused, self._layout = config, lines.headers, lines.unused, lines.layout
         loading.join()
         from pricing.risk.account import Scorer
         from pricing.risk.model import compile_ahead
@@ -153,6 +153,7 @@ class ChurnResult(Result):
             "time_zone": self._config.time_zone,
             "layout": self._layout,
             "columns": self._headers,
+            "unused_columns": self._unused,
             "rows": self.tally.summary(),
             "customers": sum(account.customers for account in self.accounts),
             "accounts": [story.summary(account) for account in self.accounts],
@@ -163,7 +164,7 @@ class ChurnResult(Result):
         return {**self._files, **{f"churn_{name}.csv": table for name in TABLES if (table := self._table(name)).rows}}
 
     def story(self) -> Iterator[Block]:
-        return story.told(self.accounts, self.tally, self._headers, self._config)
+        return story.told(self.accounts, self.tally, self._headers, self._unused, self._config)
 
     def charts(self) -> Iterator[Chart]:
         return story.charts(self.accounts)

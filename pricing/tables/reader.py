@@ -72,7 +72,13 @@ class Reader:
             raise InputError(f"{sheets[0].source}: has no rows below its header")
         values = {name: f"NULL::{TYPES[field.kind]}" for name, field in wanted.items()}
         values |= {name: f"value{i}" for i, name in enumerate(loader.fields)}
-        return Rows(layout.name if layout else None, count, headers, self, loader, query, values)
+        unused = dict.fromkeys(
+            cell
+            for sheet, found in zip(sheets, matched, strict=True)
+            for column, cell in enumerate(sheet.header)
+            if cell and column not in found.values()
+        )
+        return Rows(layout.name if layout else None, count, headers, list(unused), self, loader, query, values)
 
     def _sheets(self, source: TableSource, known: Collection[str], at: Location) -> list[Sheet]:
         opener = Opener(self.connection, self.settings, self.scratch, known)
@@ -136,6 +142,7 @@ class Rows:
     layout: str | None
     count: int
     headers: dict[str, str]  # of the fields that the table has
+    unused: list[str]  # its other headers
     _reader: Reader
     _loader: Loader
     _query: str
