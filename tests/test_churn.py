@@ -258,7 +258,7 @@ def test_odd_little_shops_get_sound_scores(seed, tmp_path):
     n, span = rng.choice([2, 10, 60, 400]), rng.choice([1, 20, 300, 20000])
     orders = {
         "customer": rng.integers(0, rng.choice([1, 5, 300]), n),
-        "date": np.datetime64("1968-01-01") + rng.integers(0, span, n),
+        "date": np.datetime64("1968-01-01") + rng.integers(0, span, n).astype("timedelta64[D]"),
         "product": rng.choice(["a", "b", ""], n),
         "quantity": rng.choice([1e-4, 1, 2, 1e7], n),
         "amount": rng.choice([0, 10, 1e11, np.nan], n),

@@ -129,7 +129,8 @@ def test_the_files_of_a_whole_run(run, tmp_path):
 def monthly(truth):
     """A row for each month of service, as a product's logs give it."""
     month, who = np.nonzero(truth.plans[:MONTHS])
-    return truth.covariates.iloc[who].assign(date=np.datetime64("2023-01") + month).astype({"date": "datetime64[s]"})
+    dates = np.datetime64("2023-01") + month.astype("timedelta64[M]")
+    return truth.covariates.iloc[who].assign(date=dates).astype({"date": "datetime64[s]"})
 
 
 def test_a_last_reading_before_leaving_explains_nothing(run, truth):

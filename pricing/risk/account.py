@@ -88,7 +88,8 @@ class Scorer:
         held.write(memoryview(text)[text.index(b"\n") + 1 if held.tell() else 0 :])
 
     def _score_customers(self, account: Account, totals: Frame, about: Mapping[str, Frame]) -> None:
-        today, contact = np.datetime64(self.as_of, "D"), self.config.contact
+        contact = self.config.contact
+        tomorrow, soon = (np.datetime64(self.as_of + days, "D") for days in (1, contact.within_days))
         for rows in self._batches(totals, CUSTOMER, list(about.values())):
             found = scored(rows, self.as_of, account.model, self.config)
             self._write("churn.csv", account, found)
@@ -99,13 +100,13 @@ class Scorer:
                 account.revenue_at_risk[band] += float(found["revenue_at_risk"][members].sum())
 
             win_back = np.any([members & (band in contact.bands) for band, members in in_band.items()], axis=0)
-            wanted = win_back | (in_band["low"] & (found["remind_on"] <= today + contact.within_days))
+            wanted = win_back | (in_band["low"] & (found["remind_on"] <= soon))
             allowed = wanted & rows.get("consents", True)
             account.counts.update(contacts=int(allowed.sum()), withheld=int((wanted & ~allowed).sum()))
             contacts: Columns = {
                 **{name: rows[name] for name in ("customer", "email") if name in rows},
                 "action": np.array(["remind", "win back"], object)[win_back.astype(int)],
-                "send_on": np.where(win_back, today + 1, found["remind_on"]),
+                "send_on": np.where(win_back, tomorrow, found["remind_on"]),
                 **{name: found[name] for name in ("band", "stopped", "revenue_at_risk", "reason")},
             }
             self._write("churn_contacts.csv", account, take(contacts, allowed))

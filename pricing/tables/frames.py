@@ -56,7 +56,7 @@ def _unmasked(column: np.ndarray) -> np.ndarray:
     if not np.ma.is_masked(column):
         return np.asarray(column)
     values = np.ma.getdata(column)
-    empty: Any = {"O": None, "b": False, "M": np.datetime64("NaT")}.get(values.dtype.kind, np.nan)
+    empty: Any = {"O": None, "b": False, "M": np.datetime64("NaT", "D")}.get(values.dtype.kind, np.nan)
     return np.where(np.ma.getmaskarray(column), empty, values)
 
 
