@@ -30,7 +30,7 @@ def served_out(rows: Frame, plan_days: np.ndarray, first_day: int, as_of: int, r
     days = np.arange(first_day, as_of + 1)
     month_of = days.astype("datetime64[D]").astype("datetime64[M]")
     places = (month_of.astype(int) * 31 + days - month_of.astype("datetime64[D]").astype(int)).astype(np.int32)
-    months = np.arange(month_of[0], month_of[-1] + 2)
+    months = np.arange(month_of[0].astype(int), month_of[-1].astype(int) + 2).astype("datetime64[M]")
     firsts = months.astype("datetime64[D]").astype(np.int32)
     in_months = plan_days / DAYS["month"]
     is_monthly = np.isclose(in_months, in_months.round())

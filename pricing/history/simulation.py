@@ -63,7 +63,7 @@ def simulate(
         "end_date": np.append(days[:-1], np.datetime64("NaT", "D"))[until],
         "price": paid,
     }
-    return Simulated(pd.DataFrame(rows), (days[-1] - 1).item(), np.array(counts[burn_in:]), state)
+    return Simulated(pd.DataFrame(rows), (days[-1] - np.timedelta64(1, "D")).item(), np.array(counts[burn_in:]), state)
 
 
 def _moved(state: np.ndarray, dest: np.ndarray, chances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
