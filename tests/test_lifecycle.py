@@ -147,3 +147,11 @@ def test_stated_spreads_and_destinations_replace_the_assumed_ones():
     assert moves["low_gone_1", "high_1"]["rate"] == pytest.approx(0.025)
     assert moves["never", "high_1"]["rate"] == pytest.approx((5 - 0.25 * (50 * 0.1 + 250 * 0.02) / 6) / 800)
     assert moves["low_1", "high_2"]["elasticity"] == {"low": 2, "high": -0.5}
+
+
+def test_many_segments_are_valued_as_their_expansion_is():
+    model = dashboard(churn={1: 0.2, 4: 0.05}, rejoin={1: 0.1, 3: 0.02})
+    model["segments"] = {f"s{i}": {"share": 1 / 20, "sensitivity": 0.5 + i / 20} for i in range(20)}
+    assert pricing.load({"model": model}).market.wiring.hubs  # so the tail is solved directly
+    expected = Reference(general(model), 0.95).value([11, 12])
+    assert pricing.value({"model": model, "discount": 0.95}, {"basic": [11, 12]}) == pytest.approx(expected, rel=1e-10)

@@ -13,11 +13,12 @@ from pricing.market.response import Chain
 
 def held_value(chain: Chain, p: Array, takings: Array) -> Array:
     """Alpha [states, cases] for the same `p` and `takings` in every period."""
-    (draws, states), count = chain.households.shape, len(chain.hubs)
+    states, count = len(chain.hubs_last), len(chain.hubs)
+    parts = len(takings) // states  # draws, and segments within them
 
     def side_by_side(x: Array) -> Array:
-        """[..., draws x states, cases] as [states, ..., draws x cases]."""
-        x = jnp.moveaxis(x.reshape(*x.shape[:-2], draws, states, -1), -2, 0)
+        """[..., parts x states, cases] as [states, ..., parts x cases]."""
+        x = jnp.moveaxis(x.reshape(*x.shape[:-2], parts, states, -1), -2, 0)
         return x.reshape(*x.shape[:-2], -1)
 
     dest, weight, income = (
@@ -45,4 +46,4 @@ def held_value(chain: Chain, p: Array, takings: Array) -> Array:
 
     of_hubs = -lax.fori_loop(0, count, eliminate, rows[states:] - unit)[:, -1]
     alpha = rows[:states, -1] + (rows[:states, :-1] * of_hubs[None]).sum(axis=1)
-    return jnp.moveaxis(alpha.reshape(states, draws, -1), 0, 1).reshape(takings.shape)
+    return jnp.moveaxis(alpha.reshape(states, parts, -1), 0, 1).reshape(takings.shape)

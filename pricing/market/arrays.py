@@ -7,7 +7,7 @@ import numpy as np
 from pricing.errors import Fault, InputError
 from pricing.inputs.estimates import Value
 from pricing.market.graph import Graph, Signal, Tap, level
-from pricing.market.hubs import find_hubs
+from pricing.market.hubs import find_hubs, first_part
 from pricing.market.response import Arrivals, Chain
 
 MIN_REMAINDER = 1e-6 - 1e-15  # the slack lets 0.999999 through despite rounding
@@ -57,7 +57,7 @@ class Wiring:
             size = f"{len(self.states):,} states x {self.moves:,} moves x {len(self.signals):,} price signals"
             raise too_large(size, f"{MAX_SLOPES:,} in all")
         targets = ([*state.remainder, *(move.to for move in state.moves)] for state in graph.states)
-        self.hubs, self.hubs_last = find_hubs([{self.states[name] for name in names} for names in targets])
+        self.hubs, self.hubs_last = find_hubs(first_part([[self.states[n] for n in names] for names in targets]))
 
     def chain(self, graph: Graph, discount: Value, draws: int = 1, dtype: type = float) -> Chain:
         """The arrays of a graph whose numbers are single values, or arrays of `draws` values."""

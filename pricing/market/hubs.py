@@ -6,6 +6,16 @@ from graphlib import TopologicalSorter
 MAX_HUBS = 16
 
 
+def first_part(successors: Sequence[list[int]]) -> list[set[int]]:
+    """The first few states, if all the rest are wired as copies of them, as segments are. Otherwise every state."""
+    size = 1
+    for state, targets in enumerate(successors):
+        if state < size:
+            size = max(size, max(targets) + 1)
+    copies = [[start + to for to in row] for start in range(0, len(successors), size) for row in successors[:size]]
+    return list(map(set, successors[:size] if copies == successors else successors))
+
+
 def find_hubs(successors: Sequence[set[int]]) -> tuple[list[int], list[int]]:
     """The hubs, and all states with each after the other states that it leads to, hubs last.
 

@@ -28,7 +28,7 @@ class Chain(NamedTuple):
     dest: Array  # [moves, states]
     arrivals: Arrivals  # each state's first few, one row a state
     more_arrivals: Arrivals  # the rest, for the few states that many moves lead to
-    hubs: Array  # states of one draw; see `find_hubs`
+    hubs: Array  # states of the first part of the first draw; see `find_hubs`
     hubs_last: Array
     log_rate: Array  # [moves, states]
     slope: Array  # [moves, states, signals]
