@@ -6,6 +6,7 @@ from scipy import optimize, sparse
 from scipy.spatial import Delaunay
 
 import pricing
+from benchmarks.markets import random_market, ruled_config
 from tests.markets import config, rows_of, two_plans, two_states
 from tests.reference import Reference, all_schedules, obeys
 
@@ -200,3 +201,11 @@ def test_it_says_when_a_longer_plan_opens_differently():
     short, long = pricing.optimize(run, check_longer_plan=True), pricing.optimize(run, **{"rules.plan_periods": 13})
     assert short.schedule["basic"][0] != long.schedule["basic"][0]
     assert any(f"13 periods ahead, it is basic to {long.schedule['basic'][0]:.2f}" in note for note in short.notes)
+
+
+def test_a_market_cut_into_many_like_segments_keeps_its_schedule():
+    market = random_market(5, plans=1, tenure=60, away=36, shocks=True)
+    cut = market | {"segments": {f"s{i}": {"share": 1 / 64} for i in range(64)}}
+    whole, large = (pricing.optimize(ruled_config(m, plan_periods=24)) for m in (market, cut))
+    assert large.value == pytest.approx(whole.value, rel=1e-9)
+    assert len(whole.changes)

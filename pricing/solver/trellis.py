@@ -22,6 +22,8 @@ from pricing.market.response import Array, Chain, Course, course_features
 from pricing.market.rules import exceeds
 from pricing.market.schedule import differs
 
+CACHED_NUMBERS = 2**20  # about what a processor's cache holds, with a step's other arrays
+
 
 class Limits(NamedTuple):
     most_up: Array
@@ -84,6 +86,11 @@ class _Trellis:
     def lane_of(self) -> np.ndarray:
         return np.tile(np.arange(self.width), self.counts)
 
+    def rounded(self, x: Array) -> Array:
+        """A large trellis waits on memory, so it ranks in single precision, unless a floor's penalty magnifies that."""
+        is_large = self.chain.households.size * self.ages * len(self.lane_of) > CACHED_NUMBERS
+        return x.astype(jnp.float32) if is_large and not self.has_floors else x
+
     def ahead(self, by_step: Array, t: Array) -> Array:
         """The rows for as long as a price of step t is remembered."""
         return by_step[jnp.minimum(t + jnp.arange(max(self.memory, 1)), len(by_step) - 1)]
@@ -96,7 +103,7 @@ class _Trellis:
 
         free = jnp.where(limits.may_start, 0, -jnp.inf)
         return Survivors(
-            households=everywhere(self.chain.households.ravel()),
+            households=everywhere(self.rounded(self.chain.households.ravel())),
             takings=jnp.full(shape, -jnp.inf).at[-1, : self.width].set(free),
             history=everywhere(jnp.tile(limits.previous, (max(self.memory, 1), 1))),
             since=everywhere(limits.since),
@@ -123,7 +130,7 @@ class _Trellis:
         nodes, width = len(self.lane_of), self.width
         eldest = [max(self.ages - 2, 0), self.ages - 1]
         rivals = jax.tree.map(lambda x: x[..., eldest, :].reshape(*x.shape[:-2], -1), old)
-        rank = rivals.takings + (weight * self.guide.alpha[t]) @ rivals.households
+        rank = rivals.takings + self.rounded(weight * self.guide.alpha[t]) @ rivals.households
 
         # Edges: every free survivor into every lane, then each that is about to be free along its own.
         source = np.r_[nodes + np.repeat(np.arange(nodes), width), np.arange(nodes)]
@@ -161,11 +168,13 @@ class _Trellis:
         z = response.features(chain, cases, self.calendar[t][:, None])
 
         def by_group(x: Array) -> list[tuple[Array, Array]]:
-            x = x.reshape(*x.shape[:-1], distinct, -1)
+            x = self.rounded(x).reshape(*x.shape[:-1], distinct, -1)
             return [(x[..., group, :], here.households[:, group]) for group in groups]
 
         def total(per_household: Array, by_state: Array) -> Array:
-            return jnp.concatenate([jnp.tensordot(by_state, x * n, 1) for x, n in by_group(per_household)])
+            return jnp.concatenate(
+                [jnp.tensordot(self.rounded(by_state), x * n, 1) for x, n in by_group(per_household)]
+            )
 
         earned = total(response.margin(chain, z), weight)
         if self.has_floors:
@@ -175,7 +184,8 @@ class _Trellis:
                 earned -= limits.penalty * jnp.maximum(floor * (1 - 1e-12) - mean, 0) / (floor + 1e-300)
         alive = self.obeys(t, here, price) & limits.allowed[t][None, self.lane_of]
         changed = differs(price, here.history[0])
-        moved = [forward(chain, p, n) for p, n in by_group(response.probabilities(chain, z))]
+        rates = chain._replace(log_rate=self.rounded(chain.log_rate), slope=self.rounded(chain.slope))
+        moved = [forward(chain, p, n) for p, n in by_group(response.probabilities(rates, self.rounded(z)))]
         return Survivors(
             households=jnp.concatenate(moved, axis=1),
             takings=jnp.where(alive, here.takings + earned, -jnp.inf),
