@@ -1,6 +1,7 @@
 """How well a fit finds a known truth, and how it does on published retention."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ DATA = Path(__file__).parents[2] / "shared/data"
 SEEDS = range(100, 140)
 DISCOUNT = 0.99
 DRAWS = 100
+DEPARTURES = ("log price", "growth", "hidden segments")
 
 
 def value(market, chain, prices, households):
@@ -40,40 +42,43 @@ def gains(market, chain, changes, households=None):
 
 
 def in_family(generator, seed):
-    """Rows, and the true gains from moving all prices by 20%."""
+    """Rows, the market's size, and the true gains from moving all prices by 20%."""
     market = market_of(business(generator, plans=1 + seed % 3, seasons=seed % 4 == 3))
     history, changes = simulate(market, price_path(generator, market.today), seed), market.today * [[1.2], [0.8]]
-    return history, changes, gains(market, market.chain(), changes, history.households[-1])[:, 0]
+    households = history.households[-1]
+    return history, households.sum(), changes, gains(market, market.chain(), changes, households)[:, 0]
 
 
-def outside_family(generator, seed):
-    """Hidden segments, a growing market, and responses to the log of price; judged at the ends of the prices seen."""
+def outside_family(generator, seed, departures):
+    """The same with any of `DEPARTURES`, judged at the ends of the prices seen."""
     model = business(generator, plans=1 + seed % 2, seasons=seed % 4 == 3)
-    model["growth"] = {"per_year": 0.02}
-    model["segments"] = {"loyal": {"share": 0.5, "sensitivity": 0.6}, "flighty": {"share": 0.5, "sensitivity": 1.4}}
-    model["segments"]["loyal"]["plans"] = {
-        name: {"churn": {t: rate / 2 for t, rate in plan["churn"].items()}} for name, plan in model["plans"].items()
-    }
+    if "growth" in departures:
+        model["growth"] = {"per_year": 0.02}
+    if "hidden segments" in departures:
+        halved = {n: {"churn": {t: x / 2 for t, x in plan["churn"].items()}} for n, plan in model["plans"].items()}
+        loyal, flighty = {"share": 0.5, "sensitivity": 0.6, "plans": halved}, {"share": 0.5, "sensitivity": 1.4}
+        model["segments"] = {"loyal": loyal, "flighty": flighty}
     market = market_of(model)
     today, prices = market.today, price_path(generator, market.today)
 
-    def felt(prices):
-        return today * (1 + np.log(prices / today))
+    def felt(ratio):
+        return 1 + np.log(ratio) if "log price" in departures else ratio
 
-    history = simulate(market, felt(prices), seed)
-    listed = history.rows.plan.map(market.graph.prices).astype(float)
-    history.rows["price"] = (listed * np.exp(history.rows.price / listed - 1)).round(2)
+    history = simulate(market, today * felt(prices / today), seed)
+    if "log price" in departures:
+        listed = history.rows.plan.map(market.graph.prices).astype(float)
+        history.rows["price"] = (listed * np.exp(history.rows.price / listed - 1)).round(2)
     ratios = prices / today
     ends = np.array([ratios.max(axis=0).min(), ratios.min(axis=0).max()])
     ends = ends[abs(ends - 1) > 0.05]
-    changes = today * ends[:, None]
-    as_felt = gains(market, market.chain(), felt(changes), history.households[-1]).reshape(-1)
-    return history, changes, (100 + as_felt) * ends / (1 + np.log(ends)) - 100
+    # A fit is not told of growth to come, so the truth is valued on today's market too.
+    households = history.households[-1] * [not name.endswith("beyond_market") for name in market.states]
+    as_felt = gains(market, market.chain(), today * felt(ends[:, None]), households).reshape(-1)
+    return history, households.sum(), today * ends[:, None], (100 + as_felt) * ends / felt(ends) - 100
 
 
 def _errors(truth, seed):
-    history, changes, true = truth(np.random.default_rng(seed), seed)
-    size = np.sum(history.households[-1]) if truth is in_family else 400_000 * 1.02**4
+    history, size, changes, true = truth(np.random.default_rng(seed), seed)
     market = pricing.fit(subscriptions=history.rows, as_of=history.as_of, market_size=size, backtest_periods=0).market
     drawn = market.varied(lambda _, x: x.spread["draws"][:DRAWS] if x.spread else float(x), 0.0, DRAWS)
     centre, spread = (
@@ -82,18 +87,27 @@ def _errors(truth, seed):
     )
     low, high = np.quantile(spread, [0.05, 0.95], axis=1)
     print(".", end="", file=sys.stderr, flush=True)
-    return np.column_stack([centre - true, (low <= true) & (true <= high), abs(true)])
+    is_rise = changes[:, 0] > market.today[0]
+    return np.column_stack([is_rise, centre - true, (low <= true) & (true <= high), abs(true), high - low])
 
 
 def recovery(_):
-    def rows():
-        for truth in (in_family, outside_family):
-            error, covered, size = np.vstack([_errors(truth, seed) for seed in SEEDS]).T
-            yield [truth.__name__.replace("_", " "), len(error), f"{size.mean():.1f}", f"{np.median(abs(error)):.2f}",
-                   f"{error.mean():+.2f}", f"{np.mean(abs(error) < 1.5):.0%}", f"{covered.mean():.0%}"]  # fmt: skip
+    truths = {"in family": in_family} | {name: partial(outside_family, departures=[name]) for name in DEPARTURES}
+    truths["all three"] = partial(outside_family, departures=DEPARTURES)
 
-    header = ["truth", "gains predicted", "mean true size", "median error", "mean error", "within 1.5", "90% covers"]
-    print_table(f"Gains in points, from {len(SEEDS)} histories of 400,000 households", header, rows())
+    def rows():
+        for name, truth in truths.items():
+            found = np.vstack([_errors(truth, seed) for seed in SEEDS])
+            # Apart, since a response that is too strong errs one way for a rise and the other for a cut.
+            for change, is_rise in (("rise", 1), ("cut", 0)):
+                _, error, covered, size, width = found[found[:, 0] == is_rise].T
+                yield [name, change, len(error), f"{size.mean():.1f}", f"{np.median(abs(error)):.2f}",
+                       f"{error.mean():+.2f}", f"{np.mean(abs(error) < 1.5):.0%}", f"{width.mean():.1f}",
+                       f"{covered.mean():.0%}"]  # fmt: skip
+
+    header = ["truth", "change", "gains predicted", "mean true size", "median error", "mean error", "within 1.5"]
+    title = f"Gains in points, from {len(SEEDS)} histories of 400,000 households"
+    print_table(title, [*header, "90% width", "90% covers"], rows())
 
 
 def retention(_):
