@@ -29,12 +29,14 @@ def history(
     boost=None,
     arms=None,
     size=SIZE,
+    hidden=0.0,
 ):
     """One plan. Bills fall on `day`; past the first of a month, people see the new price before they would pay it."""
     rng, rows = np.random.default_rng(0), []
     months = pd.date_range("2024-01-01", periods=len(prices) + 1, freq="MS") + pd.Timedelta(days=day - 1)
     arm = rng.integers(2, size=size)
     tenure, was, paid, since = (np.zeros(size, kind) for kind in (int, bool, float, int))
+    flighty = 1 + hidden * (2 * arm - 1)  # scales both churn and the response of sign-ups
     factor = np.where(arm, arms, 1.0) if arms else np.ones(size)
 
     def close(who, end):
@@ -49,9 +51,10 @@ def history(
         faced = paid if keeps_price else now
         before = paid if keeps_price or day > 1 or term > 1 else prices[max(t - 1, 0)] * factor
         pushed = lasting * (faced / 10 - 1) + shock * np.maximum(faced / np.maximum(before, 1) - 1, 0)
-        rate, due = (churn(np.maximum(tenure, 1)) if term == 1 else 0.25), on & (tenure % term == 0)
+        rate, due = flighty * (churn(np.maximum(tenure, 1)) if term == 1 else 0.25), on & (tenure % term == 0)
         leaves = due & (rng.random(size) < rate / (rate + (1 - rate) * np.exp(-pushed / (1 - rate))))
-        drawn = np.where(was, 0.02, 0.012 * (boost[t] if boost is not None else 1)) * np.exp(signups * (now / 10 - 1))
+        appeal = np.exp(flighty * signups * (now / 10 - 1))
+        drawn = np.where(was, 0.02, 0.012 * (boost[t] if boost is not None else 1)) * appeal
         joins = ~on & (rng.random(size) < drawn)
         moved = due & ~leaves & (paid != next_bill) & (not keeps_price)
         close(np.flatnonzero(leaves | moved), then)
@@ -226,6 +229,18 @@ def test_a_trend_and_a_season_are_not_taken_for_price():
     assert found.low < -1.2 < found.high < -0.5
     assert np.argmax(fitted.market.model.seasons.signups) in (11, 0, 1)
     assert any("drifted" in note for note in fitted.notes)
+
+
+def test_low_prices_that_draw_quick_leavers_widen_the_interval(saved, monkeypatch):
+    config = section(history(signups=-3, hidden=0.5))
+    fitted = pricing.fit(**config)
+    assert any("joined at lower prices seem to leave sooner" in note for note in fitted.notes)
+    assert not any("joined at lower prices" in note for note in saved[0].notes)
+
+    monkeypatch.setattr("pricing.estimation.regression.Z95", 1e9)
+    wide, narrow = (responses(x).loc["elasticity.churn"] for x in (fitted, pricing.fit(**config)))
+    assert wide.estimate == narrow.estimate
+    assert wide.high - wide.low > 1.5 * (narrow.high - narrow.low)
 
 
 def test_a_wrong_sign_is_no_finding():

@@ -83,6 +83,7 @@ class Moves:
         rows = self._described(rows | {"group": self.term_group[rows["plan"]]}, rows["plan"])
         rows |= self._rivals(rows, rows["plan"], rows["own"]) | self._timing(rows, rows["plan"])
         rows |= {f"{name}_unlisted": rows[name] * rows["off_list"] for name in ("own", "rise")}
+        rows["left_out"] = self._joined_at(rows)
         ages, few = self.ages(rows), self.ages(rows, FEW_AGES, 1)
         by_tenure = "age", few, bending(few)
         terms = [
@@ -202,6 +203,15 @@ class Moves:
         then = {name: (rows["period"] + shift).clip(0, len(levels) - 1) for name, shift in TIMING.items()}
         now = levels[rows["period"], rows["arm"], subject]
         return {name: (levels[period, rows["arm"], subject] - now) * rows["gain"] for name, period in then.items()}
+
+    def _joined_at(self, rows: Rows) -> np.ndarray:
+        """The list price when subscribers joined, less theirs now. A low one may draw people who leave sooner.
+
+        Fitting it would cost every history much of its precision, and cohorts differ for other reasons too.
+        """
+        joined = rows["period"] - rows["age"].round().astype(int) * self.history.terms[rows["plan"]]
+        then = exposure.list_levels(self.history)[joined.clip(0), rows["arm"], rows["plan"]]
+        return (then * rows["gain"] - rows["own"]) * (1 - rows["off_list"])
 
     def _cross(self, by: str, scale: float) -> list[Term]:
         each = [Term("elasticity", scale, 0.5, by, f"rival_{other}") for other in range(self.count)]

@@ -22,6 +22,7 @@ _LABELS = {
     ("shock",): "churn shock",
 }
 NOTABLE_TREND = 0.1
+NOTABLE_ELASTICITY = 0.05
 
 
 def plans_table(fitted: Fitted, market: Market) -> Table:
@@ -90,6 +91,7 @@ def of_fit(fitted: Fitted, config: FitConfig) -> Iterator[str]:
     if moves.is_dated:
         yield from _moved_together(fitted)
         yield from _trends(fitted)
+        yield from _sorted_by_price(fitted)
 
 
 def _moved_together(fitted: Fitted) -> Iterator[str]:
@@ -106,6 +108,20 @@ def _moved_together(fitted: Fitted) -> Iterator[str]:
         yield (
             f"The price of {', '.join(tied)} has not moved enough apart from the others to measure cross-price "
             "responses. The elasticities hold for prices that move together, as they did."
+        )
+
+
+def _sorted_by_price(fitted: Fitted) -> Iterator[str]:
+    fit = fitted.moves.leaving
+    like = {name: fit.rows[name] for name in ("age", "plan", "group")}
+    moved = fit.doubt(asking(len(fit.rows["hits"]), own=1, **like), ("elasticity",))
+    change = moved @ fit.rows["hits"] / max(fit.rows["hits"].sum(), 1)
+    if abs(change) > NOTABLE_ELASTICITY:
+        stay, side, rise = ("leave sooner", "lower", "better") if change < 0 else ("stay longer", "higher", "worse")
+        yield (
+            f"Those who joined at lower prices seem to {stay}, which the model leaves out. If price is the cause, the "
+            f"elasticity of churn is about {abs(change):.2f} {side} in the long run, so a rise does {rise} than "
+            "predicted. The intervals are wider for it."
         )
 
 

@@ -18,6 +18,7 @@ ROUNDS = 3
 SCALE_STEPS = 12
 SETTLED = 0.05
 Z90 = 1.6449
+Z95 = 1.96
 
 
 class Normal(NamedTuple):
@@ -36,7 +37,11 @@ class Normal(NamedTuple):
 
 
 class Regression:
-    """Of `rows["hits"]` out of `rows["trials"]`, about log odds of `rows["offset"]`."""
+    """Of `rows["hits"]` out of `rows["trials"]`, about log odds of `rows["offset"]`.
+
+    `rows["left_out"]`, if there, is something that the terms take to have no effect. Where the data shows one, the
+    estimates stay, and their draws widen by as much as fitting it would have moved them.
+    """
 
     def __init__(
         self, rows: Rows, terms: Sequence[Term], levels: Mapping[str, int], draws: int, generator: np.random.Generator
@@ -49,11 +54,12 @@ class Regression:
         self._term_of = np.repeat(np.arange(len(roots)), [root.shape[1] for root in roots])
         self.scales = np.array([term.scale for term in self.terms])
 
-        unscaled, factor = self._fit()
+        unscaled, factor, self._doubt = self._fit()
         half = generator.standard_normal((len(unscaled), (draws + 1) // 2))
         spread = self.scales[self._term_of, None] * linalg.solve_triangular(factor, half)
         self._mean = self._root @ unscaled
-        self._draws = self._mean[:, None] + self._root @ np.hstack([spread, -spread])[:, :draws]
+        spread = self._root @ spread + self._doubt[:, None] * generator.standard_normal(half.shape[1])
+        self._draws = self._mean[:, None] + np.hstack([spread, -spread])[:, :draws]
 
     def of(self, rows: Mapping[str, np.ndarray], roles: Collection[str]) -> Normal:
         """What the terms with these roles add to the log odds of other rows."""
@@ -62,6 +68,10 @@ class Regression:
 
     def mean(self, rows: Mapping[str, np.ndarray], roles: Collection[str]) -> np.ndarray:
         return self._matrix(*self._design(rows, roles)) @ self._mean
+
+    def doubt(self, rows: Mapping[str, np.ndarray], roles: Collection[str]) -> np.ndarray:
+        """How far `mean` would move if `left_out` were fitted; zero unless the data shows an effect of it."""
+        return self._matrix(*self._design(rows, roles)) @ self._doubt
 
     def variance(self, role: str) -> float:
         return sum(scale**2 for term, scale in zip(self.terms, self.scales, strict=True) if term.role == role)
@@ -82,8 +92,8 @@ class Regression:
         matrix.eliminate_zeros()
         return matrix
 
-    def _fit(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mode as `scale * standard normals`, and the Cholesky factor of those normals' precision."""
+    def _fit(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mode as `scale * standard normals`, the Cholesky factor of their precision, and each effect's doubt."""
         column, value = self._design(self.rows)
         design, root = self._matrix(column, value), self._root
         hits, trials, unscaled = self.rows["hits"], self.rows["trials"], np.zeros(root.shape[1])
@@ -92,18 +102,24 @@ class Regression:
             chance = expit(logit)
             if turn == ROUNDS:
                 hits, trials = np.array([hits, trials]) / _dispersion(hits, trials, chance, len(self._learnt))
-            weighted = design.multiply((trials * chance * (1 - chance))[:, None])
+            weight = trials * chance * (1 - chance)
+            weighted = design.multiply(weight[:, None])
             curvature = root.T @ (root.T @ (design.T @ weighted).toarray()).T
             if 0 < turn <= ROUNDS:
                 self._learn_scales(curvature, curvature @ unscaled + root.T @ (design.T @ (hits - trials * chance)))
             scale = self.scales[self._term_of]
             factor, inverse = _factored(curvature, scale)
+            to_effects = root @ (scale[:, None] * inverse)
             if turn <= ROUNDS:
-                to_effects = root @ (scale[:, None] * inverse)
                 unscaled += scale * step_to_mode(
                     column, value, (logit, hits, trials), to_effects, inverse, unscaled / scale
                 )
-        return unscaled, factor
+        left_out = self.rows.get("left_out", np.zeros(len(hits)))
+        shared = to_effects.T @ (weighted.T @ left_out)
+        # A score test, and one Newton step, so that no second fit is needed.
+        score, information = left_out @ (hits - trials * chance), weight @ left_out**2 - shared @ shared
+        is_shown = score**2 > Z95**2 * information > 0
+        return unscaled, factor, -to_effects @ shared * (score / information if is_shown else 0)
 
     @property
     def _learnt(self) -> np.ndarray:
