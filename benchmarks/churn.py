@@ -111,6 +111,8 @@ def speed(folder):
     peer_process, _ = timed(lambda: process(sys.executable, "-m", "benchmarks.churn_peers", orders, folder / "peer"), 3)
     peer_call, _ = timed(lambda: churn_peers.file_to_scores(orders, folder / "peer"), 3)
 
+    plain_call, _ = timed(lambda: churn_peers.file_to_scores(orders, folder / "peer", grouped=False))
+
     def run(config, *more):
         return process(*command, config, "--out", out, *more, PRICING_CACHE_DIR=str(folder / "churn-kernels"))
 
@@ -120,6 +122,7 @@ def speed(folder):
         ("`pricing run`, repeated", peer_process, lambda: run(config), 3),
         ("`pricing run`, repeated, with product pairs too", peer_process, lambda: run(with_products), 1),
         ("`pricing.run`, in a warm process", peer_call, lambda: pricing.run(config, out), 3),
+        ("the same, where `lifetimes` fits a row for each customer", plain_call, lambda: pricing.run(config, out), 3),
         (
             "`pricing.run`, in a warm process, `backtests: 0`",
             peer_call,

@@ -99,14 +99,15 @@ def boosted_trees(days, cut, horizons):
 PEERS = {"BG/NBD": bg_nbd, "Pareto/NBD": pareto_nbd, "logistic": logistic, "boosted trees": boosted_trees}
 
 
-def file_to_scores(orders, out):
+def file_to_scores(orders, out, grouped=True):
     """`lifetimes` at its quickest: only the two columns that it needs, and equal customers fitted as one."""
     from lifetimes import BetaGeoFitter
     from lifetimes.utils import summary_data_from_transaction_data
 
     rows = pd.read_csv(orders, usecols=["customer", "date"], parse_dates=["date"])
     rows = summary_data_from_transaction_data(rows, "customer", "date").set_axis(["x", "t", "T"], axis=1)
-    bg_nbd_risk(_fitted(BetaGeoFitter, rows), rows.x, rows.t, rows["T"], 90).to_csv(out)
+    model = _fitted(BetaGeoFitter, rows) if grouped else BetaGeoFitter().fit(rows.x, rows.t, rows["T"])
+    bg_nbd_risk(model, rows.x, rows.t, rows["T"], 90).to_csv(out)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}  # compiles a qu
 def _fingerprint(module: str) -> bytes:
     """Everything, shapes aside, that a compiled kernel depends on."""
     device = jax.devices()[0]
-    setting = (jax.__version__, device.client.platform_version, device.device_kind, tuple(platform.uname()[:5]))
+    host = platform.system(), platform.node(), platform.release(), platform.machine()
+    setting = (jax.__version__, device.client.platform_version, device.device_kind, host)
     digest = hashlib.sha256(repr((setting, os.environ.get("XLA_FLAGS"))).encode())
     for package in sorted({"chain", "market", module.split(".")[1]}):
         for source in sorted((Path(__file__).parents[1] / package).rglob("*.py")):

@@ -50,16 +50,15 @@ class Scorer:
         repeat_orders = len(sample.states["day"]) - sample.size
         account = Account(name, model, sample.buyers, sample.size, sample.last_order(self.as_of), repeat_orders)
 
+        has_pairs = pairs is not None and count(pairs) > 0
+
         def score() -> None:
             self._score_customers(account, totals, about)
-            piloted = self._score_pairs(account, pairs, about) if pairs is not None and count(pairs) else sample
-            if config.backtests:
-                account.tables["definitions"] += pilot.definitions(piloted, config)
-                account.tables["conversion"] += pilot.conversion(piloted, self.as_of, model.horizon_days, config)
-            account.campaign_test = pilot.campaign_test(account.tables["conversion"], config.campaign_test)
+            if pairs is not None and has_pairs:
+                self._pilot(account, self._score_pairs(account, pairs, about))
 
-        # The engine serves one thread at a time, and the backtests do not need it.
-        jobs: list[Callable[[], Backtest | None]] = [score]
+        # The engine serves one thread at a time, and the other jobs do not need it.
+        jobs: list[Callable[[], Backtest | None]] = [score, *[partial(self._pilot, account, sample)] * (not has_pairs)]
         jobs += [partial(Backtest.at, sample, c, model.horizon_days) for c in cut_offs(sample, model, config.backtests)]
         for test in filter(None, in_parallel(lambda job: job(), jobs)):
             account.tables["backtest"] += test.accuracy()
@@ -67,6 +66,13 @@ class Scorer:
             account.tables["dates"] += test.dates(account.last_order, config.fixed_delay_days)
         account.untested = bool(config.backtests) and not account.tables["backtest"]
         return account
+
+    def _pilot(self, account: Account, sample: Sample) -> None:
+        config = self.config
+        if config.backtests:
+            account.tables["definitions"] += pilot.definitions(sample, config)
+            account.tables["conversion"] += pilot.conversion(sample, self.as_of, account.model.horizon_days, config)
+        account.campaign_test = pilot.campaign_test(account.tables["conversion"], config.campaign_test)
 
     def _sampled(self, bought: Frame, keys: list[str]) -> tuple[Frame, Sample]:
         totals = self.reader.keep(latest(bought, keys, self.config.repeat.orders))
