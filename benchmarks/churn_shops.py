@@ -42,7 +42,9 @@ class Shop:
             stays = (at < end[who]) & (rng.random(m) >= quits[who])
             who, at = who[stays], at[stays]
         who, day, packs = np.concatenate(rounds, axis=1)
-        rows = pd.DataFrame({"customer": who, "date": START + day, "quantity": packs, "amount": packs * 12.5})
+        rows = pd.DataFrame(
+            {"customer": who, "date": START + day.astype("timedelta64[D]"), "quantity": packs, "amount": packs * 12.5}
+        )
         return rows.sort_values("date", kind="stable", ignore_index=True)
 
 

@@ -24,7 +24,9 @@ SIZES = (100_000, 300_000)
 def bodies(count):
     """With all of the paper's fields, ten orders to a customer."""
     rng = np.random.default_rng(0)
-    times = np.datetime64("2025-01-01T00:00:00") + np.sort(rng.integers(500 * 86_400, size=count))
+    times = np.datetime64("2025-01-01T00:00:00") + np.sort(rng.integers(500 * 86_400, size=count)).astype(
+        "timedelta64[s]"
+    )
     for number, (customer, at) in enumerate(zip(rng.integers(count // 10, size=count).tolist(), times, strict=True)):
         order = {"account": "shop", "customer": f"person{customer}@example.com", "order": number, "date": f"{at}Z"}
         products = [{"product": "coffee", "quantity": 2, "amount": 23.0}, {"product": "filters", "amount": 4.5}]
