@@ -4,6 +4,7 @@ import os
 import platform
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -93,13 +94,20 @@ class Run(Result):
         write_files(Path(out), files, self.project.input_files())
 
 
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    """A fit's matrices are small. More threads gain nothing, and on a busy machine they wait on each other."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1, "blas")
+
+
 def prepare(config: Source, overrides: Overrides, progress: Progress = quietly) -> tuple[Project, "FitResult | None"]:
     """The project with its model, which is fitted first where the config says so."""
     project, fitted = load(config, overrides), None
     if settings := project.config.fit:
         from pricing.estimation.study import FitResult
 
-        with project.document.locating():
+        with project.document.locating(), _one_blas_thread():
             fitted = FitResult(settings, project.document.folder, project.config.seed, progress)
             if project.uses_model:
                 fitted.require_prices()
@@ -143,7 +151,8 @@ def _run_sections(project: Project, fitted: "FitResult | None", progress: Progre
             scale=config.uncertainty.scale if config.uncertainty else {},
         )
         results, basis = _run_searches(project, basis)
-        results |= _run_studies(config, basis)
+        with _one_blas_thread() if fitted else nullcontext():
+            results |= _run_studies(config, basis)
     if config.churn:
         from pricing.risk.study import ChurnResult
 

@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 # Strict, and without global x64, so that a missing precision scope shows.
 os.environ.setdefault("JAX_NUMPY_RANK_PROMOTION", "raise")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
 # Workers and subprocesses share compiled kernels, in a folder that lasts as long as the test run.
 if "PRICING_CACHE_DIR" not in os.environ:
     _kernels = tempfile.TemporaryDirectory()
