@@ -54,7 +54,9 @@ class Climber:
                 return Climb(best, last_gain, turn)
             turn += 1
             index = min(np.flatnonzero(np.isinf(gains)), key=lambda i: (tier_of[i], last_tried[i]))
-            found = moves[index](best)
+            found = best if moves[index] in best.stalled else moves[index](best)
+            if found is best:
+                best.stalled.add(moves[index])
             gains[index], best, last_tried[index] = found.gain_over(best), found, turn
             if gains[index] > self.settings.tolerance:
                 last_gain, gains[:] = float(gains[index]), np.inf

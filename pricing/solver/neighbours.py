@@ -86,8 +86,11 @@ def best_neighbour(best: Candidate) -> Schedule | None:
     own_slack = problem.slack(prices[None], repeat_from)
     short = shortfall(slack[i] + slack[j] - own_slack + 1e-5)
     order = np.lexsort((-promise, short))[: 32 * BATCH]
-    pairs = np.where(touched[i[order]].reshape(-1, *prices.shape) > 0, singles[i[order]], singles[j[order]])
-    pairs = pairs[rules.allows(pairs, repeat_from)][:BATCH] if len(pairs) else pairs
+    pairs = singles[:0]
+    for some in np.split(order, [4 * BATCH, 12 * BATCH]):  # checking the rules costs more than valuing
+        if len(some) and len(pairs) < BATCH:
+            joined = np.where(touched[i[some]].reshape(-1, *prices.shape) > 0, singles[i[some]], singles[j[some]])
+            pairs = np.concatenate([pairs, joined[rules.allows(joined, repeat_from)]])[:BATCH]
 
     obeying = rules.allows(singles, repeat_from)
     batch, values, slack = singles[obeying], values[:, obeying], slack[obeying]

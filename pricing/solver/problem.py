@@ -42,6 +42,7 @@ class Candidate:
     schedule: Schedule
     values: np.ndarray  # [draws]
     shortfall: float  # how far it falls below the floors, summed over periods, as a share of them
+    stalled: set[Callable[..., "Candidate"]] = field(default_factory=set)  # moves that could not better it
 
     @cached_property
     def score(self) -> float:
