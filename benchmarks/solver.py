@@ -54,7 +54,7 @@ def warm_solve(path, target=np.inf):
         reached.append(min(passed, default=np.nan))
         return score
 
-    seconds, value = timed(job, REPEATS)
+    seconds, value = timed(job, 3 * REPEATS)
     return seconds, float(np.median(reached)), value
 
 

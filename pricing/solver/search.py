@@ -45,9 +45,11 @@ def solve(problem: Problem, settings: SolverSettings, starts: Sequence[Schedule]
         return _solution(Climb(best, 0.0, 0), settings)
     if sweeps.applies(problem):
         sweeper = sweeps.Sweeper(problem)
-        swept = problem.admit(problem.fitted(sweeper.path()) if problem.rules.plan else sweeper.path()) or best
-        best = best.or_better(close_cycle(swept, margin=0) if problem.is_open_ended else swept)
-        problem.on_better(best)
+        for path in sweeper.paths():
+            swept = problem.admit(problem.fitted(path) if problem.rules.plan else path) or best
+            problem.on_better(best := best.or_better(swept))
+        if problem.is_open_ended:
+            problem.on_better(best := best.or_better(close_cycle(swept, margin=0)))
         if problem.is_open_ended and sweeper.is_whole:
             return _solution(climber(best, [sweeper.back_up], [climber.polish]), settings)
         return _solution(_finish(climber, best), settings)

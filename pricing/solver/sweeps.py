@@ -10,6 +10,7 @@ re-times a cycle of promotions. All prices move at once, over a joint menu whose
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -153,8 +154,8 @@ class Sweeper:
             covers and (allowed.all() or not rules.continuous)
         )
 
-    def path(self) -> Schedule:
-        """The prices along the best path found, for at least the problem's horizon."""
+    def paths(self) -> Iterator[Schedule]:
+        """The best path's prices, for at least the problem's horizon: once it has taken shape, and once settled."""
         periods, alpha = (
             max(self.problem.horizon, OPEN_HORIZON[0]),
             np.asarray(self.problem.start.marginals.alpha[-1]),
@@ -170,9 +171,11 @@ class Sweeper:
             values.append(float(controller.alpha[0] @ households.ravel()) / len(households) / self.problem.scale)
             if values[-1] == max(values):
                 choices = found
+            if len(values) == len(DAMPING) - 1:
+                yield Schedule.held(self.choices[choices])
             if len(values) > len(DAMPING) + 2 and max(values[-2:]) < max(values[:-2]) + SETTLED:
                 break
-        return Schedule.held(self.choices[choices])
+        yield Schedule.held(self.choices[choices])
 
     def back_up(self, best: Candidate) -> Candidate:
         """Back up every period once, and take the largest few gains that lie well apart, or else the largest."""
