@@ -23,12 +23,12 @@ class Climb(NamedTuple):
 
 
 def weaving(family: lanes.Lanes, best: Candidate) -> Candidate:
-    problem = best.problem
-    return problem.better(best, weave(best, family(best.schedule.prices), lanes.width_for(problem.rules)))
+    problem, paths = best.problem, family(best.schedule.prices)
+    return problem.tried(best, paths.tobytes(), partial(weave, best, paths, lanes.width_for(problem.rules)))
 
 
 def editing(best: Candidate) -> Candidate:
-    return best.problem.better(best, best_neighbour(best))
+    return best.problem.tried(best, b"edit", partial(best_neighbour, best))
 
 
 class Climber:
@@ -54,9 +54,7 @@ class Climber:
                 return Climb(best, last_gain, turn)
             turn += 1
             index = min(np.flatnonzero(np.isinf(gains)), key=lambda i: (tier_of[i], last_tried[i]))
-            found = best if moves[index] in best.stalled else moves[index](best)
-            if found is best:
-                best.stalled.add(moves[index])
+            found = moves[index](best)
             gains[index], best, last_tried[index] = found.gain_over(best), found, turn
             if gains[index] > self.settings.tolerance:
                 last_gain, gains[:] = float(gains[index]), np.inf

@@ -1,6 +1,9 @@
 """What the solver maximises, and the one gate through which a schedule becomes the best so far."""
 
+import hashlib
 import math
+import threading
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -42,7 +45,6 @@ class Candidate:
     schedule: Schedule
     values: np.ndarray  # [draws]
     shortfall: float  # how far it falls below the floors, summed over periods, as a share of them
-    stalled: set[Callable[..., "Candidate"]] = field(default_factory=set)  # moves that could not better it
 
     @cached_property
     def score(self) -> float:
@@ -75,6 +77,8 @@ class Problem:
         self.steps, self.floor_periods = steps_of(rules, self.horizon), rules.floor_periods(self.horizon)
         self.is_open_ended = rules.plan is None and not self.floor_periods
         self.on_better: Callable[[Candidate], None] = lambda candidate: None
+        self._proposals: dict[bytes, Schedule | None] = {}
+        self._proposing: dict[bytes, threading.Lock] = defaultdict(threading.Lock)
 
     @cached_property
     def start(self) -> Candidate:
@@ -116,6 +120,14 @@ class Problem:
         if found is not best:
             self.on_better(found)
         return found
+
+    def tried(self, best: Candidate, move: bytes, propose: Callable[[], Schedule | None]) -> Candidate:
+        """As `better`, but a move is worked out only once from each schedule: searches often meet."""
+        key = hashlib.sha256(b"%d %b%b" % (best.schedule.repeat_from, best.schedule.prices.tobytes(), move)).digest()
+        with self._proposing[key]:
+            if key not in self._proposals:
+                self._proposals[key] = propose()
+        return self.better(best, self._proposals[key])
 
     def fitted(self, schedule: Schedule) -> Schedule | None:
         """The nearest rule-abiding schedule of the horizon's length, with its last prices held."""
