@@ -58,14 +58,17 @@ def refreshed(chain: Chain, p: Array, z: Array, is_same: Array) -> Array:
 def values(chain: Chain, course: Course, *, cycle_room: int) -> Array:
     """[draws, cases]. `cycle_room` is a bound on the cycle's length."""
     z = course_features(chain, course)
+    is_same = repeats(z[::-1])[::-1]
+    # Backing up the held prices' own value changes nothing, and most courses are padded with such steps.
+    steps = len(z) - 1 - is_same[-2::-1].cumprod().sum() if cycle_room == 1 else len(z)
 
-    def step(carry: tuple[Array, Array], now: tuple[Array, Array]) -> tuple[tuple[Array, Array], None]:
-        p = refreshed(chain, carry[1], *now)
-        return (back_up(chain, p, margin(chain, now[0]), carry[0]), p), None
+    def step(done: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        t = steps - 1 - done
+        p = refreshed(chain, carry[1], z[t], is_same[t])
+        return back_up(chain, p, margin(chain, z[t]), carry[0]), p
 
     final = cycle_value(chain, z[-cycle_room:], len(z) - course.loop)
-    start = final, jnp.zeros((len(chain.dest), *final.shape))
-    (alpha, _), _ = lax.scan(step, start, (z, repeats(z[::-1])[::-1]), reverse=True)
+    alpha, _ = lax.fori_loop(0, steps, step, (final, jnp.zeros((len(chain.dest), *final.shape))))
     return (chain.households[..., None] * by_draw(chain, alpha)).sum(axis=1)
 
 
