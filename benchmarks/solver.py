@@ -153,7 +153,7 @@ def draws(folder):
     policies = [context.optimum.schedule, context.hold, *benchmarks(context, [0.05]).values()]
     numbers = Numbers(context, {})
     Draws(numbers, 1000, stream=5).values_of(policies)
-    ours, found = timed(lambda: Draws(numbers, 1000, stream=0).values_of(policies), REPEATS)
+    ours, found = timed(lambda: Draws(numbers, 1000, stream=0).values_of(policies), 3 * REPEATS)
 
     chain = Draws(numbers, 1000, stream=0).chain(np.arange(1000))
     each = [some_draws(chain, index, 1) for index in range(1000)]
