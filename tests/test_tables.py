@@ -72,7 +72,7 @@ SAVED = {
     "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": CLEAN.replace("\n", "\r"),
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "german": (
         "sep=;\nAbos 2024;;;;\n\n Customer ID ;PLAN;Start-Date;End Date;Price (EUR)\n"
         "007;café;02.01.2024;25.03.2024;9,99 €\n;;;;\n17850.0;pro;03.02.2024;;1.250 €\n"
@@ -123,7 +123,7 @@ def test_files_as_people_save_them_read_the_same(write, length, form):
         (CLEAN.replace("end_date", "price"), "has the column 'price' twice"),
         (HEADER, "has no rows"),
         ("", "is empty"),
-        (gzip.compress(CLEAN.encode())[:-20], "cannot be read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "cannot be read"),
         (b"PAR1 and no more", "cannot be read"),
         (b"PK\3\4 and no more", "cannot be read as a workbook"),
     ],
