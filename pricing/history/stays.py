@@ -56,13 +56,12 @@ def _linked(stays: Frame, terms: np.ndarray) -> Frame:
         **{f"next_{name}": (name, -1) for name in ("first", "plan")},
     )
     # A plan that is paid ahead counts its own bills, and any other the whole subscription's.
-    origins = {"origin": nw.when(~CONTINUES).then("stamp")}
+    linked = linked.with_latest(origin=nw.when(~CONTINUES).then("stamp"))
     if not (long := np.flatnonzero(terms > 1).tolist()):
-        return linked.with_latest(**origins).frame
-    both = linked.with_latest(**origins, on_plan=nw.when(~KEEPS_PLAN).then("stamp")).frame
-    return both.with_columns(origin=nw.when(col("plan").is_in(long)).then("on_plan").otherwise("origin")).drop(
-        "on_plan"
-    )
+        return linked.frame
+    stays = linked.with_latest(on_plan=nw.when(~KEEPS_PLAN).then("stamp")).frame
+    origin = nw.when(col("plan").is_in(long)).then("on_plan").otherwise("origin")
+    return stays.with_columns(origin=origin).drop("on_plan")
 
 
 def _untangled(stays: Frame, today: int) -> Frame:

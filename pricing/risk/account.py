@@ -43,22 +43,23 @@ class Scorer:
         if "product" in self.has:
             if config.pairs != "none":
                 bought = self.reader.keep(bought)
-                pairs = bought.filter(nw.col("product") != "")
+                named = bought.filter(nw.col("product") != "")
+                pairs = named if count(named) else None
             bought = purchases(bought)
         totals, sample = self._sampled(self.reader.keep(bought), CUSTOMER)
         model = learn(sample, self.as_of, config.horizon_days)
         repeat_orders = len(sample.states["day"]) - sample.size
         account = Account(name, model, sample.buyers, sample.size, sample.last_order(self.as_of), repeat_orders)
 
-        has_pairs = pairs is not None and count(pairs) > 0
-
         def score() -> None:
             self._score_customers(account, totals, about)
-            if pairs is not None and has_pairs:
+            if pairs is not None:
                 self._pilot(account, self._score_pairs(account, pairs, about))
 
         # The engine serves one thread at a time, and the other jobs do not need it.
-        jobs: list[Callable[[], Backtest | None]] = [score, *[partial(self._pilot, account, sample)] * (not has_pairs)]
+        jobs: list[Callable[[], Backtest | None]] = [score]
+        if pairs is None:
+            jobs.append(partial(self._pilot, account, sample))
         jobs += [partial(Backtest.at, sample, c, model.horizon_days) for c in cut_offs(sample, model, config.backtests)]
         for test in filter(None, in_parallel(lambda job: job(), jobs)):
             account.tables["backtest"] += test.accuracy()

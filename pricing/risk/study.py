@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from pricing.errors import Fault, InputError
 from pricing.inputs.days import day_of
-from pricing.results import Block, Chart, Result, Table, from_text
+from pricing.results import Block, Chart, Progress, Result, Table, from_text
 from pricing.risk import story
 from pricing.risk.config import ChurnConfig
 from pricing.risk.findings import Account, iso
@@ -67,7 +67,7 @@ def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Fra
 class ChurnResult(Result):
     """Each customer's risk of ordering nothing, and of having stopped for good."""
 
-    def __init__(self, config: ChurnConfig, folder: Path, progress: Callable[[str], None]) -> None:
+    def __init__(self, config: ChurnConfig, folder: Path, progress: Progress) -> None:
         if config.orders is None:
             raise InputError([Fault(("churn", "orders"), "is missing; name the order export")])
         progress("Reading the orders")

@@ -44,11 +44,12 @@ def raise_alerts(store: Store, day: int, scores: Mapping[str, Mapping[str, Any]]
     config, raised = store.settings.service.alerts, Counter[str]()
     over = [customer for customer, score in scores.items() if score["stopped"] >= config.threshold]
     watched, releasing = set(store.column(_WATCHED, over, str(date_of(day)))), config.backlog == "send"
+    fresh_from = str(date_of(day - FRESH_DAYS))
     for customer in over:
         score = scores[customer]
         state = "holdout" if int(customer[:8], 16) / 16**8 < config.holdout else "waiting"
         # The holdout's backlog is held too, or the two groups would not be alike.
-        if not (releasing or customer in watched or score["last_order"] >= str(date_of(day - FRESH_DAYS))):
+        if not (releasing or customer in watched or score["last_order"] >= fresh_from):
             state = "held"
         row = {
             "id": sha256(f"{customer} {score['last_order']}".encode()).hexdigest()[:32],

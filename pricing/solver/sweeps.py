@@ -31,6 +31,7 @@ MENU_SIZE = 256
 GRID_POINTS = {1: 17, 2: 9, 3: 5}
 # The first sweeps would swing the path from all cheap to all dear, so it moves only part of the way.
 DAMPING = (0.3, 0.3, 0.3, 0.5, 0.5, 0.5)
+EARLY_SWEEPS = 5  # after which the path is worth reporting
 MAX_SWEEPS = 40
 SETTLED = 2e-5  # relative gain over the last two sweeps
 
@@ -171,7 +172,7 @@ class Sweeper:
             values.append(float(controller.alpha[0] @ households.ravel()) / len(households) / self.problem.scale)
             if values[-1] == max(values):
                 choices = found
-            if len(values) == len(DAMPING) - 1:
+            if len(values) == EARLY_SWEEPS:
                 yield Schedule.held(self.choices[choices])
             if len(values) > len(DAMPING) + 2 and max(values[-2:]) < max(values[:-2]) + SETTLED:
                 break
