@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pricing.errors import InputError, ModelWarning
-from pricing.outputs import SUMMARY, write_files
 from pricing.project.config import SECTIONS, RunConfig
 from pricing.project.loading import Project, Source, load
-from pricing.results import Block, Chart, Progress, Result, Table, quietly, to_json
+from pricing.results import Block, Chart, Progress, Result, Table, quietly
 from pricing.studies.readback import assumed
 
 if TYPE_CHECKING:
@@ -74,10 +73,11 @@ class Run(Result):
 
         files = {name: content for result in self._results().values() for name, content in result.files().items()}
         files |= self.project.resolved()
-        summary = self.summary()
-        files[REPORT] = report(self._results(), self.project.known_market, summary["run"], self.project.document.data)
-        summary["run"]["files"] = [*files, SUMMARY]
-        return files | {SUMMARY: to_json(summary)}
+        about = self.summary()["run"]
+        return files | {REPORT: report(self._results(), self.project.known_market, about, self.project.document.data)}
+
+    def files_with_ids(self) -> set[str]:
+        return {name for result in self._results().values() for name in result.files_with_ids()}
 
     def story(self) -> Iterator[Block]:
         for result in self._results().values():
@@ -89,9 +89,11 @@ class Run(Result):
             yield from result.charts()
 
     def write(self, out: Folder) -> None:
-        """Write every file into `out`, or none."""
+        """Write every file into `out`, or none. A file of the user's that is in the way raises `InputError`."""
+        from pricing.outputs import write_results
+
         files = {name: x.csv() if isinstance(x, Table) else x for name, x in self.files().items()}
-        write_files(Path(out), files, self.project.input_files())
+        write_results(Path(out), files, self.summary(), self.project.input_files(), self.files_with_ids())
 
 
 def _one_blas_thread() -> AbstractContextManager[Any]:

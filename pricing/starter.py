@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pricing.errors import InputError, unknown
-from pricing.outputs import write_files
+from pricing.outputs import write_new_files
 from pricing.project.config import json_schema
 from pricing.project.loading import load
 from pricing.results import to_json
@@ -29,7 +29,5 @@ def init(folder: Path, example: str = "starter") -> Path:
     for name, content in texts.items():
         files[f"{name}.yaml"] = f"# yaml-language-server: $schema=.schemas/{name}.json\n{content}".encode()
         files[f".schemas/{name}.json"] = to_json(json_schema(name))
-    if taken := [name for name in files if (folder / name).exists()]:
-        raise InputError(f"{folder / taken[0]} already exists; choose another folder, as nothing is overwritten")
-    write_files(folder, files, replacing=False)
+    write_new_files(folder, files)
     return folder / "config.yaml"

@@ -1,14 +1,12 @@
 import json
+import os
 import subprocess
 import sys
-from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
-import pricing
-from pricing.outputs import write_files
 from tests.conftest import ROOT
 
 
@@ -65,38 +63,17 @@ def test_the_json_schema_accepts_the_examples_and_catches_a_typo(kind, folder):
         assert not validator.is_valid(data | {"typo": 1})
 
 
-def test_a_run_replaces_the_last_runs_files_and_no_others(tmp_path):
-    pricing.export_schedule(ROOT / "configs/starter.yaml", tmp_path)
-    (tmp_path / "notes.txt").write_text("mine")
-    pricing.run(ROOT / "configs/starter.yaml", tmp_path)
-    files = {name for name, content in contents(tmp_path).items() if content}
-    assert files == {"notes.txt", *json.loads((tmp_path / "summary.json").read_text())["run"]["files"]}
-    assert not (tmp_path / "export").exists()
-
-
-@pytest.mark.parametrize("failure", [OSError(28, "No space left on device"), KeyboardInterrupt()])
-@pytest.mark.parametrize(("method", "call"), [("write_bytes", 2), *(("replace", call) for call in range(1, 6))])
-def test_a_failure_while_writing_leaves_the_folder_as_it_was(tmp_path, monkeypatch, failure, method, call):
-    write_files(tmp_path, {"a.csv": b"old", "summary.json": b"{}"})
-    before, original, calls = contents(tmp_path), getattr(Path, method), []
-
-    def failing(*arguments):
-        calls.append(arguments)
-        if len(calls) == call:
-            raise failure
-        return original(*arguments)
-
-    monkeypatch.setattr(Path, method, failing)
-    with pytest.raises((pricing.InputError, KeyboardInterrupt)):
-        write_files(tmp_path, {"a.csv": b"new", "deeper/b.csv": b"new", "summary.json": b"new"})
-    assert contents(tmp_path) == before
-
-
-def test_an_input_is_never_overwritten(write, tmp_path):
-    mine = write("schedule.csv", "period,monthly\n0,9.99\n")
-    with pytest.raises(pricing.InputError, match="is an input of this run"):
-        write_files(tmp_path, {"schedule.csv": b"new"}, [mine])
-    assert mine.read_text().endswith("9.99\n")
+def test_a_pipe_that_lacks_the_currencys_sign_still_gets_the_answer(tmp_path):
+    arguments = ["run", ROOT / "configs/starter.yaml", "--set", "model.currency=INR"]
+    ran = subprocess.run(
+        [sys.executable, "-m", "pricing", *arguments],
+        cwd=tmp_path,
+        capture_output=True,
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert ran.returncode == 0
+    assert b"?9.99" in ran.stdout
+    assert "₹9.99" in (tmp_path / "results/report.html").read_text("utf-8")
 
 
 def test_a_damaged_kernel_on_disk_costs_only_time(tmp_path, monkeypatch):

@@ -65,7 +65,7 @@ def check(
     if readback is None:
         show([f"{config} is valid, and has no market model to read back."])
     elif expand:
-        typer.echo(to_yaml(readback.market.general_form()), nl=False)
+        typer.echo(to_yaml(readback.market.general_form()).encode(), nl=False)
     else:
         show([f"{config} is valid.", *readback.story()])
 
@@ -90,7 +90,7 @@ def schema(kind: Annotated[Kind, typer.Argument()] = Kind.CONFIG) -> None:
     """Print the JSON Schema of a config or a model, for editors; or both as a page to read."""
     from pricing.project.config import json_schema, manual_of_keys
 
-    typer.echo(manual_of_keys() if kind == Kind.REFERENCE else to_json(json_schema(kind)), nl=False)
+    typer.echo(manual_of_keys().encode() if kind == Kind.REFERENCE else to_json(json_schema(kind)), nl=False)
 
 
 def main() -> None:

@@ -80,8 +80,13 @@ class Project:
         return named
 
     def input_files(self) -> list[Path]:
-        model = [Path(self.market.document.name)] if self.config.model else []
-        return [Path(self.document.name), *model, *(path for paths in self.named_files().values() for path in paths)]
+        """The config, and every file that it or its model names."""
+        files = [Path(self.document.name), *(path for paths in self.named_files().values() for path in paths)]
+        if self.config.model and (market := self.known_market):
+            files.append(Path(market.document.name))
+            if market.model.draws:
+                files.append(market.document.folder / market.model.draws)
+        return files
 
     def resolved(self) -> dict[str, bytes]:
         """Files from which the run can be repeated: overrides applied, and nothing outside them needed but data."""

@@ -119,6 +119,10 @@ class Result(ABC):
     def files(self) -> dict[str, Table | bytes]:
         """By their paths within the output folder."""
 
+    def files_with_ids(self) -> set[str]:
+        """Those of its files that name customers, which their owner alone may read."""
+        return set()
+
     @abstractmethod
     def story(self) -> Iterator[Block]:
         """The answer in words, for the terminal and the report."""

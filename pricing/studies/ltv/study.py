@@ -150,6 +150,9 @@ class LtvResult(Result):
         files |= {"campaigns.csv": self._campaigns} if self._campaigns.rows else {}
         return files | (self._households.files() if self._households else {})
 
+    def files_with_ids(self) -> set[str]:
+        return {"households.csv"}
+
     def _headline(self) -> list[dict[str, Any]]:
         is_long = len(self._worth.rows) > len(EVENTS) * (PLANS_SHOWN + 1)
         return [row for row in self._worth.records() if row["plan"] is None or not is_long]
