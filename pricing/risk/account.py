@@ -15,8 +15,9 @@ from pricing.risk.backtest import Backtest, cut_offs
 from pricing.risk.config import BANDS, ChurnConfig
 from pricing.risk.features import Sample, latest
 from pricing.risk.findings import Account
+from pricing.risk.frames import Frame
 from pricing.risk.model import learn
-from pricing.risk.orders import MONEY, Frame, product_purchases, purchases
+from pricing.risk.orders import MONEY, product_purchases, purchases
 from pricing.risk.scores import CUSTOMER, scored
 from pricing.tables.frames import Columns, batches, count, fetch, take
 from pricing.tables.reader import Reader

@@ -1,6 +1,6 @@
 from datetime import date
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -98,6 +98,10 @@ class ChurnConfig(Reading):
     """`risk` is the chance of no order in this many days. Default: two of the shop's reorder cycles."""
     statuses: dict[str, Meaning] = Field(default_factory=dict)
     """What your own status words mean, such as {storniert: cancelled}."""
+    consent_columns: dict[str, Literal["opt_in", "opt_out", "ignore"]] = Field(default_factory=dict)
+    """Where a header leaves it in doubt: whether a yes in that column gives consent, refuses it, or does neither."""
+    consent_words: dict[str, bool] = Field(default_factory=dict)
+    """Whether your own words give consent, such as {angemeldet: yes, abgemeldet: no}."""
     leave_out: dict[Literal["product", "source", "payment"], list[str]] = Field(default_factory=dict)
     """Rows that are no purchases, such as {product: [POSTAGE], source: [pos]}. `*` stands for any text."""
     categories: dict[str, list[str]] = Field(default_factory=dict)
@@ -119,10 +123,10 @@ class ChurnConfig(Reading):
     """The delay of the reminder that ours is tested against. Default: the shop's median gap between orders."""
     campaign_test: CampaignTest = Field(default_factory=CampaignTest)
 
-    @field_validator("statuses")
+    @field_validator("statuses", "consent_words")
     @classmethod
-    def _folded(cls, statuses: dict[str, Meaning]) -> dict[str, Meaning]:
-        return {loosely(word): meaning for word, meaning in statuses.items()}
+    def _folded(cls, meanings: dict[str, Any]) -> dict[str, Any]:
+        return {loosely(word): meaning for word, meaning in meanings.items()}
 
     def category(self, product: str) -> str:
         """The first that it belongs to, or else the product itself."""

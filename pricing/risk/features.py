@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from pricing.risk.orders import Frame, exactly
+from pricing.risk.frames import Frame, exactly
 from pricing.tables.frames import Columns, count, fetch, take
 from pricing.tables.sequences import Sequences
 

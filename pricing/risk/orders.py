@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from pricing.errors import Fault, InputError
+from pricing.risk import answers
 from pricing.risk.config import ChurnConfig
+from pricing.risk.frames import DAY, Frame, among, distinct, exactly, within_order
 from pricing.tables.config import TableSource
 from pricing.tables.fields import Field, Kind, Layout, columns_named, listed
-from pricing.tables.frames import Tally, account, count, fetch
-from pricing.tables.reader import Reader
+from pricing.tables.frames import Tally, account, count
+from pricing.tables.reader import Reader, Rows
 
-Frame = nw.LazyFrame[Any]
 UNPAID, PAID, CANCELLED = range(3)
 MONEY = {"amount", "price", "total"}
-_TYPES: dict[str, Any] = {"number": nw.Float64, "boolean": nw.Boolean}
 _NOT_CANCELLED = ("false", "no", "n", "f", "0", "0.0", "-", "null", "na", "n/a", "none", "nat", "nan")
 
 
@@ -42,7 +41,7 @@ FIELDS = {
     "cancelled": _optional("text", "canceled", "cancelled at", "canceled at", "is cancelled"),
     "source": _optional("text", "order source"),
     "payment": _optional("text", "payment method"),
-    "consent": _optional("boolean", "accepts marketing", "marketing consent", "accepts email marketing"),
+    "consent": _optional("text", "accepts marketing", "marketing consent", "accepts email marketing"),
     "email": _optional("text", *_EMAILS),
 }
 _OF_ORDER = {
@@ -74,33 +73,46 @@ class Lines:
 
 
 def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Lines:
-    ignored = {name for name, header in config.columns.items() if header == "none" and name in FIELDS}
-    ignored -= {"customer", "date"}
-    mapped = {name: header for name, header in config.columns.items() if name not in ignored}
-    fields, preset = ({n: f for n, f in each.items() if n not in ignored} for each in (FIELDS, SHOPIFY.fields))
-    try:
-        rows = reader.read(source, fields, mapped, [replace(SHOPIFY, fields=preset)], at=("churn", "orders"))
-    except InputError as error:
-        raise InputError([*error.faults, *_wrong_guesses(error, mapped)]) from None
-    frame, has = rows.frame, rows.headers
+    rows = _read_rows(reader, source, config)
+    frame, has = answers.with_answers(rows.frame, rows.headers, config)
+    unused = rows.unused + [header for header in rows.headers.values() if header not in has.values()]
     needs = [(name, "leave_out") for name in config.leave_out]
     needs += [("product", key) for key in ("categories", "product_separator") if getattr(config, key)]
     if faults := [Fault(("churn", k), f"needs a {n} column; name it in `columns`") for n, k in needs if n not in has]:
         raise InputError(faults)
-    frame = frame.select(list(has))
     if rows.layout and "order" in has:
         keys = ["account"] * ("account" in has)
         frame = frame.with_columns(
-            nw.col(name).fill_null(_within_order(nw.col(name).max(), *keys)) for name in _OF_ORDER if name in has
+            nw.col(name).fill_null(within_order(nw.col(name).max(), *keys)) for name in _OF_ORDER if name in has
         )
     frame = reader.keep(_distinct(_judged(frame, config, has)))
     repeats, held = rows.count - count(frame), frame.collect_schema()
     # Only now, as carrying empty columns through the steps above would double their cost.
-    defaults = {name: nw.lit(None, _TYPES.get(field.kind, nw.String)) for name, field in FIELDS.items()}
+    defaults = {name: nw.lit(None, nw.Float64 if f.kind == "number" else nw.String) for name, f in FIELDS.items()}
+    defaults["consent"] = nw.lit(None, nw.Boolean)
     defaults |= {"written": nw.col("customer"), "state": nw.lit(PAID), "unwanted": nw.lit(False)}
     frame = frame.with_columns(**{name: value for name, value in defaults.items() if name not in held})
     frame = _by_product(reader, _priced(frame, has), config)
-    return Lines(frame, repeats, has, rows.unused, rows.layout, respelt="written" in held)
+    return Lines(frame, repeats, has, unused, rows.layout, respelt="written" in held)
+
+
+def _read_rows(reader: Reader, source: TableSource, config: ChurnConfig) -> Rows:
+    """The export's rows, with every column that may be about consent."""
+    ignored = {name for name, header in config.columns.items() if header == "none" and name in FIELDS}
+    ignored -= {"customer", "date"}
+    mapped = {name: header for name, header in config.columns.items() if name not in ignored}
+
+    def read(further: dict[str, Field]) -> Rows:
+        fields, preset = ({n: f for n, f in each.items() if n not in ignored} for each in (FIELDS, SHOPIFY.fields))
+        layouts = [replace(SHOPIFY, fields=preset | further)]
+        try:
+            return reader.read(source, fields | further, mapped, layouts, at=("churn", "orders"))
+        except InputError as error:
+            raise InputError([*error.faults, *_wrong_guesses(error, mapped)]) from None
+
+    rows = read({})
+    further = answers.further_fields(rows.headers, rows.unused, config)
+    return read(further) if further else rows
 
 
 def _wrong_guesses(error: InputError, mapped: dict[str, str]) -> Iterator[Fault]:
@@ -110,25 +122,13 @@ def _wrong_guesses(error: InputError, mapped: dict[str, str]) -> Iterator[Fault]
             yield Fault((), f"If that column is not the {name}, ignore it with `columns: {{{name}: none}}`.")
 
 
-def distinct(frame: Frame, column: str) -> list[str]:
-    return sorted(fetch(frame.filter(~nw.col(column).is_null()).group_by(column).agg(nw.len()))[column])
-
-
-def _within_order(value: nw.Expr, *keys: str) -> nw.Expr:
-    return nw.when(~nw.col("order").is_null()).then(value.over("order", *keys))
-
-
-def _among(column: str, values: list[str]) -> nw.Expr:
-    return nw.col(column).is_in(values).fill_null(False) if values else nw.lit(False)
-
-
 def _state(frame: Frame, config: ChurnConfig, has: dict[str, str]) -> nw.Expr:
     meanings = {word: config.meaning(word) for word in (distinct(frame, "status") if "status" in has else ())}
     if strange := [word for word, meaning in meanings.items() if not meaning]:
         remedy = "say which are paid, unpaid or cancelled, or ignore the column with `columns: {status: none}`"
         message = f"the column '{has['status']}' has words that may or may not be purchases ({listed(strange, 10)})"
         raise InputError([Fault(("churn", "statuses"), f"{message}; {remedy}")])
-    unpaid, cancelled = (_among("status", [w for w in meanings if meanings[w] == m]) for m in ("unpaid", "cancelled"))
+    unpaid, cancelled = (among("status", [w for w in meanings if meanings[w] == m]) for m in ("unpaid", "cancelled"))
     if "cancelled" in has:
         cancelled |= ~nw.col("cancelled").fill_null("no").str.to_lowercase().is_in(_NOT_CANCELLED)
     return nw.when(cancelled).then(CANCELLED).otherwise(nw.when(unpaid).then(UNPAID).otherwise(PAID))
@@ -140,7 +140,7 @@ def _judged(frame: Frame, config: ChurnConfig, has: dict[str, str]) -> Frame:
         added["state"] = _state(frame, config, has)
     if config.leave_out:
         named = {name: [x for x in distinct(frame, name) if config.leaves_out(name, x)] for name in config.leave_out}
-        added["unwanted"] = nw.any_horizontal(map(_among, named, named.values()), ignore_nulls=True)
+        added["unwanted"] = nw.any_horizontal(map(among, named, named.values()), ignore_nulls=True)
     key = nw.when(written.str.contains("@", literal=True)).then(written.str.to_lowercase()).otherwise(written)
     if count(frame.filter(key != written)):
         added |= {"written": written, "customer": key}
@@ -173,12 +173,12 @@ def _priced(frame: Frame, has: dict[str, str]) -> Frame:
     if "order" in has and MONEY & has.keys() == {"total"}:
         # A total that is the same on all of an order's lines is the order's.
         keys = ("account", "customer", "instant")
-        same = _within_order(total.min(), *keys) == _within_order(total.max(), *keys)
-        total = nw.when(same).then(total / _within_order(total.count(), *keys)).otherwise(total)
+        same = within_order(total.min(), *keys) == within_order(total.max(), *keys)
+        total = nw.when(same).then(total / within_order(total.count(), *keys)).otherwise(total)
     return frame.select(
         *("customer", "written", "email", "order", "instant", "state", "unwanted", "consent"),
         nw.col("account", "product").fill_null(""),
-        day=(nw.col("instant") / 86400).floor().cast(nw.Int32),
+        day=(nw.col("instant") / DAY).floor().cast(nw.Int32),
         quantity=quantity,
         amount=nw.coalesce("amount", nw.col("price") * quantity, total),
     )
@@ -207,11 +207,6 @@ def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
     kept, tally = account(frame, reasons)
     repeats = {"repeated in the columns used": lines.repeats} if lines.repeats else {}
     return kept, Tally(tally.read + lines.repeats, repeats | tally.left_out)
-
-
-def exactly(value: nw.Expr, bits: int = 30) -> nw.Expr:
-    """On a binary grid, so that sums do not depend on the order in which an engine adds."""
-    return (value * float(2**bits) + 0.5).floor() / float(2**bits)
 
 
 def product_purchases(lines: Frame) -> Frame:

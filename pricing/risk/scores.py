@@ -11,8 +11,9 @@ from pricing.errors import InputError
 from pricing.risk import paper
 from pricing.risk.config import BANDS, Bands, ChurnConfig
 from pricing.risk.features import Sample, latest, on_day
+from pricing.risk.frames import Frame
 from pricing.risk.model import Model, learn
-from pricing.risk.orders import Frame, product_purchases, purchases
+from pricing.risk.orders import product_purchases, purchases
 from pricing.tables.frames import Columns, count, fetch
 from pricing.tables.reader import Reader
 

@@ -14,10 +14,11 @@ import pandas as pd
 from pricing.errors import Fault, InputError
 from pricing.inputs.days import day_of
 from pricing.results import Block, Chart, Progress, Result, Table, from_text
-from pricing.risk import story
+from pricing.risk import answers, story
 from pricing.risk.config import ChurnConfig
 from pricing.risk.findings import Account, iso
-from pricing.risk.orders import Frame, Lines, counting, distinct, read_lines
+from pricing.risk.frames import Frame, distinct
+from pricing.risk.orders import Lines, counting, read_lines
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
 
@@ -47,17 +48,13 @@ def _accounts(lines: Lines, bought: Frame) -> list[str]:
     return names
 
 
-def _about_customers(lines: Lines, every: Frame, bought: Frame) -> dict[str, Frame]:
+def _about_customers(lines: Lines, every: Frame, bought: Frame, time_zone: str) -> dict[str, Frame]:
     """Consent and addresses are the latest in the export, whatever became of the order and whenever it was."""
-    about, instant = {}, nw.col("instant")
+    about = {}
     if lines.respelt:
         about["written"] = bought.group_by("customer").agg(nw.col("written").min())
     if "consent" in lines.headers:
-        # Twice the time, and one more for a no: so the latest wins, and a no wins a tie, or if it has no date.
-        no = nw.when(~nw.col("consent")).then(instant.fill_null(2**40) * 2 + 1)
-        said = nw.when(nw.col("consent")).then(instant.fill_null(0) * 2).otherwise(no)
-        last = every.with_columns(said=said).group_by("customer").agg(nw.col("said").max())
-        about["consents"] = last.select("customer", consents=nw.col("said") % 2 == 0)
+        about["consents"] = answers.standing(every, time_zone).drop("account")
     if "email" in lines.headers:
         given = every.filter(~nw.col("email").is_null()).select("customer", "instant", "email")
         about["email"] = given.unique("customer", keep="last", order_by=["instant", "email"]).drop("instant")
@@ -90,7 +87,7 @@ class ChurnResult(Result):
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
             every, own = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought))
-            self.accounts.append(scorer.account(name, own, _about_customers(lines, every, own)))
+            self.accounts.append(scorer.account(name, own, _about_customers(lines, every, own, config.time_zone)))
         self._files = {name: held.getvalue() for name, held in scorer.files.items()}
 
     def _table(self, name: str) -> Table:
