@@ -126,17 +126,17 @@ def retention(c, d):
 
 
 def trial(c, _):
-    trying, members = 90, 1000
+    """One in a hundred outsiders signs up. Only the 7,000 who have never paid get a trial, and 70 are on one."""
+    fresh, lapsed, trying, members = 6930, 2000, 70, 1000
     for t in range(PERIODS):
-        if t == 0:
-            fresh, lapsed = 10000 - 1090 - 2000, 2000
         yield members * c(t)
-        join, quit_, left = joining(c(t), 90 / 8910), chance(0.4, 0.5 * (c(t) / 10 - 1)), leaving(c(t), c(t - 1))
+        tries, returns = joining(c(t), 70 / 6930), joining(c(t), 0.01 * 0.6)
+        converts, left = chance(0.6, -0.3 * (c(t) / 10 - 1)), leaving(c(t), c(t - 1))
         fresh, lapsed, trying, members = (
-            fresh * (1 - join),
-            lapsed * (1 - join) + trying * quit_ + members * left,
-            fresh * join,
-            members * (1 - left) + trying * (1 - quit_) + lapsed * join,
+            fresh * (1 - tries) + trying * (1 - converts),
+            lapsed * (1 - returns) + members * left,
+            fresh * tries,
+            members * (1 - left) + trying * converts + lapsed * returns,
         )
 
 
@@ -188,7 +188,7 @@ LEVERS = {
     intro: dashboard(intro=OFFER, lapsed=2000),
     winback: dashboard(winback=OFFER, lapsed=2000),
     retention: dashboard(retention=OFFER | {"accepted": 0.2}),
-    trial: dashboard(trial={"conversion": 0.6}, lapsed=2000),
+    trial: dashboard(trial={"conversion": 0.6, "elasticity": -0.3}, lapsed=2000),
     prepaid: dashboard(term=3) | {"notice": 1},
     seasons: dashboard()
     | {"period": "quarter", "start": "2027-07", "seasons": {"signups": [2, 1, 0.7, 1], "churn": [1, 1.5, 0.5, 1]}},

@@ -7,6 +7,7 @@ from scipy.spatial import Delaunay
 
 import pricing
 from benchmarks.markets import random_market, ruled_config
+from pricing.solver import enumeration
 from tests.markets import config, rows_of, two_plans, two_states
 from tests.reference import Reference, all_schedules, obeys
 
@@ -58,8 +59,10 @@ def test_ruled_problems_match_full_enumeration(rule, seed):
     assert best.value == pytest.approx(best_by_enumeration(run), rel=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_floors_match_full_enumeration(seed):
+@pytest.mark.parametrize(("seed", "searches"), [*((n, False) for n in range(12)), *((n, True) for n in range(6))])
+def test_floors_match_full_enumeration(seed, searches, monkeypatch):
+    if searches:  # as it does on a problem too large to enumerate
+        monkeypatch.setattr(enumeration, "MOST_SCHEDULES", 0)
     run = config(two_plans(seed), MENUS, 0.9, min_gap=3, plan_periods=5, max_increase=0.25, ladder=["low", "high"])
     reference = Reference(run["model"], 0.9)
     free = pricing.optimize(run)

@@ -30,9 +30,30 @@ def within_reach(dest: np.ndarray, start: np.ndarray) -> np.ndarray:
 
 
 def flows_of(market: Market) -> np.ndarray:
-    """[moves, states]. Where a model cannot tell newcomers from former subscribers, everyone counts as joining."""
+    """[moves, states]: what each move counts as. Someone on a free trial joins when they first pay."""
+    return _flows(market, market.chain().subscriber > 0)
+
+
+def rates_of(market: Market) -> np.ndarray:
+    """[moves, states]: the rate that each move is part of. More joining means more trials, at the same conversion."""
+    pays, on_trial = market.chain().subscriber > 0, _on_trial(market)
+    return np.where(on_trial, Flow.STAYED, _flows(market, pays | on_trial)).astype(np.int32)
+
+
+def _on_trial(market: Market) -> np.ndarray:
+    """[states]: the unpaid ones that outsiders enter only by choice, and in which nobody can rest."""
     dest, pays = market.chain().dest, market.chain().subscriber > 0
-    reached, joins = within_reach(dest, pays), ~pays & pays[dest]
+    states, remainder = np.arange(len(pays)), np.where(pays, np.arange(len(pays)), dest[0])
+    has_just_left = np.isin(states, dest[:, pays])
+    is_outside = within_reach(remainder[None], ~pays & (has_just_left | (remainder == states))) & ~pays
+    # Following moves no further than the first paying state.
+    return within_reach(np.where(pays, states, dest), is_outside) & ~is_outside & ~pays
+
+
+def _flows(market: Market, is_in: np.ndarray) -> np.ndarray:
+    """Where a model cannot tell newcomers from former subscribers, everyone counts as joining."""
+    dest, pays = market.chain().dest, market.chain().subscriber > 0
+    reached, joins = within_reach(dest, pays), ~is_in & is_in[dest]
     returns = joins & reached & (joins & ~reached).any()
     plan = np.unique([state.plan for state in market.graph.states], return_inverse=True)[1]
     cases = [returns, joins, pays & ~pays[dest], pays & (plan != plan[dest])]

@@ -19,7 +19,7 @@ class Ledger(NamedTuple):
     """The rows on which households and their moves are added up."""
 
     group: AnyArray  # [states]
-    flow: AnyArray  # [moves, states] a `Flow`
+    rate: AnyArray  # [moves, states] the `Flow` whose factor scales it
     counted: AnyArray  # the moves that are counted, as places in [moves, states]
     entry: AnyArray  # the row of each
 
@@ -48,7 +48,7 @@ def paths(
     def step(carry: tuple[Array, ...], now: tuple[Array, ...]) -> tuple[tuple[Array, ...], tuple[Array, Array]]:
         (shown, n, p), (z, is_same, keys, factors) = carry, now
         p = lax.cond(is_same, lambda: p, lambda: chances(z))
-        flows = moved(n, p if factors is None else in_turn(scaled(p, ledger.flow, factors)), keys, luck.by_chance)
+        flows = moved(n, p if factors is None else in_turn(scaled(p, ledger.rate, factors)), keys, luck.by_chance)
         amounts = chain.subscriber[:, None], response.revenue(chain, z), response.recurring_revenue(chain, z)
         levels = jnp.stack([ops.segment_sum(shown * amount, ledger.group, groups) for amount in amounts])
         made = ops.segment_sum(flows.reshape(chain.dest.size, -1)[ledger.counted], ledger.entry, entries)

@@ -19,15 +19,16 @@ import jax
 from jax.experimental import serialize_executable
 
 MAX_PROGRAMS = 400
+SUFFIX = ".pricing-kernel"
+SEAL_BYTES = hashlib.sha256().digest_size
 OPTIONS: dict[str, Any] = {"xla_backend_optimization_level": 1}  # compiles a quarter sooner, and runs as fast
 
 
 @cache
-def _fingerprint(module: str) -> bytes:
+def _fingerprint(module: str, device: Any) -> bytes:
     """Everything, shapes aside, that a compiled kernel depends on."""
-    device = jax.devices()[0]
     host = platform.system(), platform.node(), platform.release(), platform.machine()
-    setting = (jax.__version__, device.client.platform_version, device.device_kind, host)
+    setting = (jax.__version__, device.client.platform_version, device.device_kind, device.id, host)
     digest = hashlib.sha256(repr((setting, os.environ.get("XLA_FLAGS"))).encode())
     for package in sorted({"chain", "market", module.split(".")[1]}):
         for source in sorted((Path(__file__).parents[1] / package).rglob("*.py")):
@@ -47,22 +48,36 @@ def program(
     folder = os.environ.get("PRICING_CACHE_DIR")
     if not folder:
         return jax.jit(flat).lower(*leaves).compile(OPTIONS)
-    key = hashlib.sha256(_fingerprint(function.__module__) + shapes.encode()).hexdigest()[:32]
-    path = Path(folder) / f"{function.__name__}-{key}"
+    device = jax.device_put(0).device
+    key = hashlib.sha256(_fingerprint(function.__module__, device) + shapes.encode()).hexdigest()[:32]
+    path = Path(folder) / f"{function.__name__}-{key}{SUFFIX}"
     # A missing or damaged entry, or a full disk, costs only time.
     with suppress(Exception):
-        return serialize_executable.deserialize_and_load(*pickle.loads(path.read_bytes()))
+        return serialize_executable.deserialize_and_load(*pickle.loads(_read(path)), execution_devices=[device])
     compiled = jax.jit(flat).lower(*leaves).compile(OPTIONS)
     with suppress(OSError):
         _save(path, pickle.dumps(serialize_executable.serialize(compiled)))
     return compiled
 
 
+def _seal(path: Path, content: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + content).digest()
+
+
+def _read(path: Path) -> bytes:
+    """Damaged machine code would load, and then crash or give wrong numbers, so it is checked first."""
+    entry = path.read_bytes()
+    seal, content = entry[:SEAL_BYTES], entry[SEAL_BYTES:]
+    if seal != _seal(path, content):
+        raise ValueError(f"{path} is damaged")
+    return content
+
+
 def _save(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix="-" + "0" * 32, delete=False) as partial:
-        partial.write(content)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=SUFFIX, delete=False) as partial:
+        partial.write(_seal(path, content) + content)
     Path(partial.name).replace(path)
-    ours = sorted(path.parent.glob("*-" + "[0-9a-f]" * 32), key=lambda entry: entry.stat().st_mtime)
+    ours = sorted(path.parent.glob(f"*{SUFFIX}"), key=lambda entry: entry.stat().st_mtime)
     for entry in ours[:-MAX_PROGRAMS]:
         entry.unlink()

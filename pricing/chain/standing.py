@@ -60,7 +60,7 @@ class Standing:
     @cached_property
     def is_former(self) -> np.ndarray:
         """Off service, and within a subscriber's reach."""
-        return within_reach(self.dest, self.is_on) & ~self.is_on
+        return within_reach(self.dest, self.pays) & ~self.is_on
 
     def locate(self, plans: Sequence[str], plan: np.ndarray, age: np.ndarray, bill: np.ndarray) -> np.ndarray:
         """The nearest states to customers on `plans[plan]` for `age` periods, or away from it if that is negative.

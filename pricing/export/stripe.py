@@ -79,7 +79,7 @@ class StripeBodies:
                 yield body
 
     def subscription_schedules(self) -> dict[str, dict[str, Any]]:
-        """What one of today's subscribers is billed, for each list price whose changes reach them."""
+        """A new subscription from period 0, for each list price whose changes reach subscribers."""
         reach = getattr(self.model, "rises_reach_subscribers", 0)
         if reach == "never":
             return {}

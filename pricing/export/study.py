@@ -7,7 +7,6 @@ from pricing.export.config import ExportConfig
 from pricing.export.rounding import billable
 from pricing.export.stripe import StripeBodies
 from pricing.export.workbook import workbook
-from pricing.market.lifecycle import LifecycleModel
 from pricing.market.schedule import Schedule
 from pricing.results import Block, Heading, Note, Result, Table, to_json
 from pricing.studies.compare.config import HOLD
@@ -112,8 +111,7 @@ class ExportResult(Result):
         gain = self._market.model.money(self.value - self._hold_value, signed=True)
         yield Heading(f"Exported: {self.policy}")
         yield f"At the prices as billed it gains {gain} over holding prices. Files: {', '.join(self._files)}."
-        written = self._market.model.written_plans() if isinstance(self._market.model, LifecycleModel) else ()
-        if self.stripe and any(plan.legacy for _, plan in written):
-            yield Note("The Stripe schedules are for subscribers on a plan's own price, not those on legacy prices.")
+        if self.stripe and self.stripe["subscription_schedules"]:
+            yield Note("Each Stripe schedule starts a new subscription. Do not use them for existing subscriptions.")
         if self.rules_broken:
             yield Note(f"The exported schedule breaks: {', '.join(self.rules_broken)}.")

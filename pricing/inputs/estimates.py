@@ -52,6 +52,10 @@ class Unknown(Estimate):
     """A price response that nobody has measured or assumed. It counts as zero until a price moves."""
 
 
+class FittedEstimate(Estimate):
+    """A number whose draws come from a fit's file of joint draws."""
+
+
 def is_unknown(given: Any) -> bool:
     values = given.points.values() if isinstance(given, Curve) else [given]
     return any(isinstance(value, Unknown) for value in values)
@@ -81,9 +85,9 @@ def parse_estimate(limits: Range, written: Any) -> Estimate:
     return with_spread(centre, limits, spread)
 
 
-def with_spread(centre: float, limits: Range, spread: dict[str, Any]) -> Estimate:
+def with_spread(centre: float, limits: Range, spread: dict[str, Any], kind: type[Estimate] = Estimate) -> Estimate:
     # A response of exactly zero is left out of the model, which an uncertain one must not be.
-    estimate = Estimate(centre or (ALL_BUT_ZERO if spread else 0.0))
+    estimate = kind(centre or (ALL_BUT_ZERO if spread else 0.0))
     estimate.limits, estimate.spread = limits, spread
     return estimate
 

@@ -73,7 +73,8 @@ def _unknown_responses(parts: list[Audience]) -> dict[str, list[Location]]:
             for keys, given in find(plan, (Unknown, Curve)):
                 if is_unknown(given):
                     to = str(keys[1]) if keys[0] == "cross_elasticity" else name
-                    offer = str(keys[0]) if keys[0] in OFFERS else ""
+                    lever = "intro" if keys[0] == "trial" and plan.intro else str(keys[0])
+                    offer = lever if lever in OFFERS else ""
                     unknown[audience.price_of[to, offer]].append(("plans", name, *keys))
     return dict(unknown)
 
@@ -112,8 +113,9 @@ class _SegmentMarket:
         lapsed = [state for states in self.away.values() for state in states]
         self.never = self._outsider("never", "never")
         self.never.households = outside - sum(state.households for state in lapsed)
-        self._refuse_negative(self.never.households, ("market_size",), "is less than subscribers and lapsed; raise it")
         self._add_joins()
+        crowd = "subscribers, lapsed and those on trial" if self._on_trial() else "subscribers and lapsed"
+        self._refuse_negative(self.never.households, ("market_size",), f"is less than {crowd}; raise it")
         order = list(self.plans)
         members = sorted(self.journeys.states, key=lambda m: (order.index(m.plan), m.deal, m.tenure, m.position))
         self.states = [self.never, *(self.journeys.states[member] for member in members), *lapsed]
@@ -143,11 +145,11 @@ class _SegmentMarket:
         plan, states = self.plans[name], self.journeys.states
         on_list = plan.subscribers - sum(old.subscribers for old in plan.legacy)
         self._refuse_negative(on_list + 1e-9, ("plans", name, "legacy"), "has more subscribers than the plan")
-        cohorts, settled = self._follow(self.journeys.newcomer(name), plan.stated_signups)
+        cohorts, settled = self._follow(self.journeys.newcomer(name, trial=False), plan.paying(plan.stated_signups))
         # One who is about to lock in today's price is at the same point as one who has, and shares their place.
         kept = Deal("locked", 0, self.journeys.graph.prices[self.audience.price_of[name, ""]])
         twins = {m: m._replace(deal=kept) for m in cohorts if m.deal == LIST and m._replace(deal=kept) in settled}
-        paying = [member for member in cohorts if member.deal.kind != "trial" and member not in twins]
+        paying = [member for member in cohorts if member not in twins]
         recent = [cohorts[member] for member in paying if member not in settled]
         if plan.by_tenure:
             sizes = by_bands(on_list, plan.by_tenure, len(paying), len(settled))
@@ -183,6 +185,9 @@ class _SegmentMarket:
             "no costs or fees (`cost`, `fee`)": not {"cost", "fee"} & plan.model_fields_set,
             "former subscribers are as likely to join as anyone else (`rejoin`)": plan.rejoin is None,
             "nobody switches plan (`switch`)": len(self.plans) > 1 and not plan.switch,
+            "a trial's conversion ignores the price (`trial.elasticity`)": (
+                plan.trial and "elasticity" not in plan.trial.model_fields_set
+            ),
             "switching ignores prices (`elasticity.switch`)": plan.switch and plan.elasticity.switch is None,
             "other plans' prices move neither sign-ups nor churn (`cross_elasticity`)": (
                 len(self.plans) > 1 and not plan.cross_elasticity
@@ -199,7 +204,7 @@ class _SegmentMarket:
                 self.assumed[gap].append(name)
 
     def _place_lapsed(self, outside: Value) -> dict[str, list[State]]:
-        anyone_joins = sum(plan.stated_signups for plan in self.plans.values()) / outside
+        anyone_joins = sum(plan.paying(plan.stated_signups) for plan in self.plans.values()) / outside
         flows: dict[str, list[Value]] = {}
         depths = {}
         for name, plan in self.plans.items():
@@ -258,28 +263,47 @@ class _SegmentMarket:
         return returning
 
     def _add_joins(self) -> None:
-        """Sign-ups that no `rejoin` curve accounts for come evenly from everyone else outside."""
+        """Sign-ups that no `rejoin` curve accounts for come evenly from everyone else outside.
+
+        Former subscribers get no second trial, so they come back at the rate at which anyone else comes to pay.
+        """
         like_anyone = [name for name, plan in self.plans.items() if plan.rejoin is None]
-        pool = self.never.households + sum(s.households for name in like_anyone for s in self.away[name])
-        back = self._add_rejoins()
+        never_paid = self.never.households
+        pool = never_paid + sum(s.households for name in like_anyone for s in self.away[name])
+        signups_each = {name: count / (pool + 1e-300) for name, count in self._signups_beyond_rejoins().items()}
+        starters = {name: plan.starting(signups_each[name]) * never_paid for name, plan in self.plans.items()}
+        newcomer = {name: self.journeys.visit(self.journeys.newcomer(name)) for name in self.plans}
+        for state in self._on_trial():
+            state.households = starters[state.plan]
+            self.never.households = self.never.households - state.households
+
+        for name, plan in self.plans.items():
+            slopes = self._attraction(name, plan.elasticity.signups)
+            tempted = self.journeys.response(name, plan.intro.elasticity, "intro") if plan.intro else {}
+            starting = starters[name] / (self.never.households + 1e-300)
+            self.never.moves.append(Move(newcomer[name], starting, add_slopes(slopes, tempted)))
+            returning = plan.paying(signups_each[name])
+            for former in like_anyone:
+                for away, state in enumerate(self.away[former], start=1):
+                    if former == name:
+                        state.moves.append(self._rejoin(name, away, returning))
+                    else:
+                        state.moves.append(Move(self.journeys.visit(Member(name)), returning, slopes))
+
+    def _signups_beyond_rejoins(self) -> dict[str, Value]:
+        back, beyond = self._add_rejoins(), {}
         for name, plan in self.plans.items():
             returning = 0.0 if plan.signups is None else back[name]
             message = (
                 f"is below the {np.max(np.real(returning)):,.0f} a period that `rejoin` brings back; "
                 "sign-ups include them, so raise it, or lower `rejoin` or `lapsed`"
             )
-            self._refuse_negative(plan.stated_signups - returning + 1e-9, ("plans", name, "signups"), message)
-            rate = (plan.stated_signups - returning) / (pool + 1e-300)
-            slopes = self._attraction(name, plan.elasticity.signups)
-            tempted = self.journeys.response(name, plan.intro.elasticity, "intro") if plan.intro else {}
-            newcomer = self.journeys.visit(self.journeys.newcomer(name))
-            self.never.moves.append(Move(newcomer, rate, add_slopes(slopes, tempted)))
-            for former in like_anyone:
-                for away, state in enumerate(self.away[former], start=1):
-                    if former == name:
-                        state.moves.append(self._rejoin(name, away, rate))
-                    else:
-                        state.moves.append(Move(self.journeys.visit(Member(name)), rate, slopes))
+            beyond[name] = plan.stated_signups - returning
+            self._refuse_negative(beyond[name] + 1e-9, ("plans", name, "signups"), message)
+        return beyond
+
+    def _on_trial(self) -> list[State]:
+        return [state for member, state in self.journeys.states.items() if member.deal.kind == "trial"]
 
     def _add_growth(self, lapsed: list[State]) -> None:
         growth = self.model.growth
@@ -287,6 +311,7 @@ class _SegmentMarket:
             return
         pace = (1 + growth.per_year) ** (1 / self.model.periods_a_year) - 1
         beyond = self._outsider("beyond_market", "beyond_market")
+        beyond.is_in_market = False
         self.states.append(beyond)
         if pace < 0:
             for state in (self.never, *lapsed):

@@ -75,6 +75,7 @@ class State:
     fee: Value = 0.0
     plan: str = ""
     segment: str = ""
+    is_in_market: bool = True  # false of the households that a growing market has yet to reach
 
     @property
     def staying(self) -> Value:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from pricing.errors import InputError, Location
-from pricing.inputs.estimates import Estimate, Unknown, dotted, map_estimates, with_spread
+from pricing.inputs.estimates import Estimate, FittedEstimate, Unknown, dotted, map_estimates, with_spread
 
 FORMAT = 1
 T = TypeVar("T")
@@ -39,6 +39,6 @@ def with_draws(model: T, content: bytes, name: str) -> T:
             return number
         limits, mean = number.limits, values.mean()
         moved = values * (number / mean) if limits.low >= 0 and mean > 0 else values + (number - mean)
-        return with_spread(number, limits, {"draws": moved.clip(limits.low, limits.high)})
+        return with_spread(number, limits, {"draws": moved.clip(limits.low, limits.high)}, FittedEstimate)
 
     return map_estimates(model, drawn)

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pricing.inputs.estimates import Curve, Value
-from pricing.market.arrays import MAX_STATES, too_large
+from pricing.market.arrays import MAX_STATES, MIN_REMAINDER, too_large
 from pricing.market.audience import Audience
 from pricing.market.graph import Graph, Kind, Move, Signal, Slopes, State, Tap, level
 from pricing.market.lifecycle import OFFERS, LifecycleModel
+from pricing.market.placement import least
 
 
 class Deal(NamedTuple):
@@ -135,8 +136,10 @@ class Journeys:
         following, moves = member._replace(deal=Deal("trial", left - 1)), []
         if left == 1 and plan.trial:
             following = self.newcomer(member.plan, trial=False)
-            slopes = self.response(member.plan, curve_at(plan.elasticity.churn, 1), following.deal.kind)
-            moves = [Move(self.away(member.plan, 1), 1 - plan.trial.conversion, slopes)]
+            # Those who drop out have still never paid. Their response is the one that gives conversion its own.
+            odds = plan.conversion / (1 - least(plan.conversion, 1 - MIN_REMAINDER))
+            slopes = self.response(member.plan, -plan.trial.elasticity * odds, following.deal.kind)
+            moves = [Move(self.name("never"), 1 - plan.conversion, slopes)]
         self.next_today[member] = following
         name, at = self._name_of(member), ("plans", member.plan)
         stay: dict[str, Signal | None] = {self._leads_to(following): None}

@@ -103,6 +103,8 @@ class Trial(Section):
     """How long it lasts."""
     conversion: Chance
     """The share who go on to pay."""
+    elasticity: Response = 0.0
+    """The response of conversion to the price of the first bill, on top of `elasticity.signups`."""
 
 
 class Legacy(Section):
@@ -137,6 +139,8 @@ class Plan(Section):
     """People who start the plan in one period, returning ones included."""
     new_signups: Count = None
     """In place of `signups`: the same without those whom `rejoin` brings back."""
+    signups_count: Literal["trials", "paying"] = "trials"
+    """On a plan with a trial, whether those two count people who start it, or people who go on to pay."""
     churn: ChanceCurve | None = None
     """The share who leave after each bill, by tenure."""
     elasticity: Elasticity = Field(default_factory=Elasticity)
@@ -172,6 +176,19 @@ class Plan(Section):
     @property
     def stated_signups(self) -> Value:
         return self.new_signups if self.signups is None else self.signups
+
+    @property
+    def conversion(self) -> Value:
+        """The share of first-time starters who go on to pay."""
+        return self.trial.conversion if self.trial else 1.0
+
+    def paying(self, signups: Value) -> Value:
+        """How many of some first-time sign-ups, counted as this plan counts them, go on to pay."""
+        return signups if self.signups_count == "paying" else signups * self.conversion
+
+    def starting(self, signups: Value) -> Value:
+        """How many people start the plan, or its trial, to give those sign-ups."""
+        return signups / (self.conversion + ALL_BUT_ZERO) if self.signups_count == "paying" else signups
 
 
 class Segment(Section):
@@ -242,7 +259,7 @@ class LifecycleModel(Setting):
                 (("elasticity", "switch"), plan.elasticity.switch, 1, leaves),
                 (("shock",), plan.shock, 1, leaves),
             ]
-            offers = {kind: offer for kind in OFFERS if (offer := getattr(plan, kind))}
+            offers = {kind: offer for kind in (*OFFERS, "trial") if (offer := getattr(plan, kind))}
             expected += [((kind, "elasticity"), offer.elasticity, -1, joins) for kind, offer in offers.items()]
             for key, given, sign, meaning in expected:
                 values = given.points.values() if isinstance(given, Curve) else [given or 0]

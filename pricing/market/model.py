@@ -1,15 +1,15 @@
 """A market model in either form, checked and ready to compute with."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pricing.errors import Fault, InputError, Location
+from pricing.errors import Fault, InputError, Location, unknown
 from pricing.inputs.document import Document
-from pricing.inputs.estimates import Estimate, Value, map_estimates
+from pricing.inputs.estimates import Estimate, FittedEstimate, Value, map_estimates
 from pricing.inputs.schema import mapping_at, validate
 from pricing.market import general, lifecycle, response
 from pricing.market.arrays import Wiring, rate_faults
@@ -75,6 +75,8 @@ class Market:
         with document.locating(always=True):
             self.graph = self._graph_of(model)
             self.wiring = Wiring(self.graph)
+            if faults := list(self._last_change_faults()):
+                raise InputError(faults)
         self.prices = list(self.graph.prices)
         self.states = list(self.wiring.states)
         self.today = np.array(list(self.graph.prices.values()))
@@ -87,10 +89,17 @@ class Market:
             raise InputError(reversed(faults.values()))
         return graph
 
+    def _last_change_faults(self) -> Iterator[Fault]:
+        for name in self.model.last_changed:
+            if name not in self.graph.prices:
+                yield Fault(("last_changed", name), unknown("price", name, self.graph.prices))
+            elif self.model.start is None:
+                yield Fault(("last_changed", name), "is a date, so the model needs `start`; add it, such as 2027-03")
+
     @cached_property
     def has_draws(self) -> bool:
         drawn: list[bool] = []
-        map_estimates(self.model, lambda _, number: drawn.append("draws" in number.spread))
+        map_estimates(self.model, lambda _, number: drawn.append(isinstance(number, FittedEstimate)))
         return any(drawn)
 
     @cached_property
@@ -114,6 +123,11 @@ class Market:
     @property
     def households(self) -> np.ndarray:
         return self._chain.households[0]
+
+    @property
+    def size(self) -> float:
+        """The households in the market today, without those that it may grow to reach."""
+        return float(self.households @ [state.is_in_market for state in self.graph.states])
 
     @property
     def memory(self) -> int:
@@ -257,5 +271,6 @@ class Market:
                         key, price = responses[signal]
                         moves[-1].setdefault(key, {})[price] = float(value)
             moves.append({"from": state.name, "to": next(iter(state.remainder))})
-        setting = {k: v for k in ("period", "start", "currency", "notice") if (v := getattr(self.model, k))}
+        keys = ("period", "start", "currency", "notice", "last_changed")
+        setting = {key: value for key in keys if (value := getattr(self.model, key))}
         return {**setting, "prices": self.graph.prices, "states": states, "moves": moves}

@@ -115,7 +115,8 @@ class RulesConfig(Section):
     min_gap: Periods | None = None
     """Two changes of one price are at least this many periods apart."""
     last_changed: dict[str, LastChanged] | None = None
-    """For `min_gap`: when each price last changed, as a date or as periods before period 0."""
+    """For `min_gap`: when each price last changed, as a date or as periods before period 0.
+    Default: as the model has it, which a fitted one does."""
     max_changes: Periods | None = None
     """The most times that each price may change."""
     plan_periods: SomePeriods | None = None

@@ -54,6 +54,8 @@ class Setting(Section):
     """An ISO 4217 code, such as USD."""
     notice: int = Field(0, ge=0, le=60)
     """Periods between announcing a price and charging it. People react from the announcement."""
+    last_changed: dict[str, Date] = Field(default_factory=dict)
+    """When each price last changed, as `fit` finds it. The rule `min_gap` counts from then."""
     draws: str | None = None
     """A file of joint draws of the model's numbers, as `fit` writes it, relative to the model."""
 

@@ -69,7 +69,7 @@ def _decision_html(decision: Decision, notes: list[str]) -> str:
 
 def _assumptions(market: Market, about: Mapping[str, Any], config: Any) -> Iterator[Block]:
     model = market.model
-    yield f"- The market has {market.households.sum():,.0f} households, and a period is a {model.period}."
+    yield f"- The market has {market.size:,.0f} households, and a period is a {model.period}."
     if about["discount"]:
         span = ", and a schedule's value runs for ever" * has_section(config, "optimize")
         yield f"- Later money is discounted at {model.yearly_rate(about['discount']):.1%} a year{span}."

@@ -11,7 +11,7 @@ import numpy as np
 from pricing.market.rules import Rules
 from pricing.market.schedule import Schedule, differs
 from pricing.solver.lanes import stepped
-from pricing.solver.problem import Candidate, shortfall
+from pricing.solver.problem import Candidate, Problem, shortfall
 
 BATCH = 32
 MAX_EDITS = 256
@@ -60,7 +60,7 @@ def edits(rules: Rules, prices: np.ndarray) -> np.ndarray:
     return np.array([edited for _, edited in sorted(found.values(), key=lambda pair: pair[0])][:MAX_EDITS])
 
 
-def _scored(best: Candidate, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def scored(best: Candidate, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Values [draws, schedules] and slack [schedules, floors], in batches of one compiled size."""
     problem, repeat_from = best.problem, best.schedule.repeat_from
     padded = np.resize(batch, (-(-len(batch) // BATCH), BATCH, *batch.shape[1:]))
@@ -69,13 +69,18 @@ def _scored(best: Candidate, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return values[:, : len(batch)], slack[: len(batch)]
 
 
+def best_of(problem: Problem, values: np.ndarray, slack: np.ndarray) -> int:
+    """Which of some scored schedules is worth most, among those that come nearest to the floors."""
+    return int(np.lexsort((-problem.objective(values), shortfall(slack)))[0])
+
+
 def best_neighbour(best: Candidate) -> Schedule | None:
     problem, rules, prices = best.problem, best.problem.rules, best.schedule.prices
     repeat_from = best.schedule.repeat_from
     singles = edits(rules, prices)
     if not len(singles) or best.schedule.cycle > 1:  # a batch of long cycles would not fit in memory
         return None
-    values, slack = _scored(best, singles)
+    values, slack = scored(best, singles)
 
     # A pair is worth about the sum of its parts, which picks those to value exactly.
     i, j = np.triu_indices(len(singles), 1)
@@ -95,8 +100,8 @@ def best_neighbour(best: Candidate) -> Schedule | None:
     obeying = rules.allows(singles, repeat_from)
     batch, values, slack = singles[obeying], values[:, obeying], slack[obeying]
     if len(pairs):
-        more = _scored(best, pairs)
+        more = scored(best, pairs)
         batch, values, slack = np.concatenate([batch, pairs]), np.c_[values, more[0]], np.r_[slack, more[1]]
     if not len(batch):
         return None
-    return Schedule(batch[np.lexsort((-problem.objective(values), shortfall(slack)))[0]], repeat_from)
+    return Schedule(batch[best_of(problem, values, slack)], repeat_from)

@@ -22,6 +22,7 @@ from pricing.market.schedule import Schedule
 from pricing.solver import sweeps
 from pricing.solver.climb import Climb, Climber, editing, weaving
 from pricing.solver.cycles import close_cycle
+from pricing.solver.enumeration import best_by_enumeration
 from pricing.solver.problem import Candidate, Problem
 from pricing.solver.settings import SolverSettings
 
@@ -43,6 +44,8 @@ def solve(problem: Problem, settings: SolverSettings, starts: Sequence[Schedule]
     climber, best = Climber(settings), _best_start(problem, starts)
     if not problem.rules.movable:
         return _solution(Climb(best, 0.0, 0), settings)
+    if problem.floor_periods and (enumerated := best_by_enumeration(problem)):
+        return _solution(Climb(best.or_better(enumerated), 0.0, 0), settings)
     if sweeps.applies(problem):
         sweeper = sweeps.Sweeper(problem)
         for path in sweeper.paths():

@@ -9,7 +9,7 @@ import numpy as np
 from pricing.chain.evaluator import Evaluator
 from pricing.chain.kernel import in_parallel
 from pricing.errors import InputError, Location
-from pricing.inputs.estimates import Estimate, Value, dotted, map_estimates, stated_numbers
+from pricing.inputs.estimates import Estimate, FittedEstimate, Unknown, Value, dotted, map_estimates, stated_numbers
 from pricing.market.arrays import some_draws
 from pricing.market.response import Chain
 from pricing.market.schedule import Schedule
@@ -31,13 +31,16 @@ class Numbers:
 
     @property
     def is_uncertain(self) -> bool:
-        return any(estimate.spread for estimate in (*self.stated.values(), *self.scale.values()))
+        """Whether any draw can differ from the model as written."""
+        return any(x.spread for x in self.stated.values()) or any(x.spread or x != 1 for x in self.scale.values())
 
     def chain(self, values: Mapping[str, Value], scales: Mapping[str, Value], draws: int) -> Chain:
         """The chain in which the named numbers take `values`, and those that match a pattern are scaled."""
 
         def number(at: Location, estimate: Estimate) -> Value:
             name = dotted(at)
+            if isinstance(estimate, Unknown) and name not in values:
+                return estimate  # it must stay unknown, or it would hide what `defaults` assumes in its place
             value = values.get(name, float(estimate))
             for pattern, factor in scales.items():
                 value = value * factor if fnmatchcase(name, pattern) else value
@@ -57,19 +60,21 @@ class Draws:
     def __init__(self, numbers: Numbers, count: int, stream: int) -> None:
         self.numbers, self.count = numbers, count
 
+        listed = [x for x in (*numbers.stated.values(), *numbers.scale.values()) if "draws" in x.spread]
+        fitted = {len(x.spread["draws"]) for x in listed if isinstance(x, FittedEstimate)}
+        if len(lengths := {len(x.spread["draws"]) for x in listed} - fitted) > 1:
+            raise InputError(f"listed draws are taken together, so need one length; found {sorted(lengths)}")
+
         def drawn(name: str, estimate: Estimate) -> np.ndarray:
-            # Listed draws belong together: the first of one number goes with the first of every other.
-            key = "listed" if "draws" in estimate.spread else name
-            generator = np.random.default_rng([numbers.basis.seed, stream, zlib.crc32(key.encode())])
+            # Listed draws belong together: the first of one number goes with the first of every other. But the
+            # user's lists are independent of a fit's, unless they are just as long.
+            if "draws" in estimate.spread:
+                name = "own listed" if fitted and len(estimate.spread["draws"]) not in fitted else "listed"
+            generator = np.random.default_rng([numbers.basis.seed, stream, zlib.crc32(name.encode())])
             return estimate.quantiles((generator.permutation(count) + generator.random(count)) / count)
 
         self.values = {name: drawn(name, x) for name, x in numbers.stated.items() if x.spread}
         self.scales = {pattern: drawn(f"scale {pattern}", x) for pattern, x in numbers.scale.items()}
-        lengths = {
-            len(x.spread["draws"]) for x in (*numbers.stated.values(), *numbers.scale.values()) if "draws" in x.spread
-        }
-        if len(lengths) > 1:
-            raise InputError(f"listed draws are taken together, so need one length; found {sorted(lengths)}")
 
     def chain(self, which: np.ndarray, changed: Mapping[str, float] | None = None) -> Chain:
         """Draw number `count` is the model as written. `changed` numbers take one value in every draw."""

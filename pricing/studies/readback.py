@@ -113,9 +113,7 @@ class Readback(Result):
             *((f"subscribers after year {y}", f"subscribers_year_{y}", count) for y in self._ahead),
             ("long-run elasticity", "long_run_elasticity", "{:.2f}".format),
         ]
-        yield Heading(
-            f"At today's prices ({len(self.market.states):,} states, {self.market.households.sum():,.0f} households)"
-        )
+        yield Heading(f"At today's prices ({len(self.market.states):,} states, {self.market.size:,.0f} households)")
         rows = [[label, *("" if r[key] is None else written(r[key]) for r in records)] for label, key, written in lines]
         yield Table(["", *(record["plan"] for record in records)], rows)
         yield (

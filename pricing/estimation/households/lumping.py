@@ -103,6 +103,8 @@ class Lumping:
         setting = {
             key: value for key in ("period", "start", "currency", "notice") if (value := getattr(market.model, key))
         }
+        if dates := market.model.last_changed:
+            setting["last_changed"] = {self.names[name]: date for name, date in dates.items()}
         return {**setting, "prices": prices, "states": states, "moves": self._moves(groups)}
 
     def _moves(self, groups: list[np.ndarray]) -> list[dict[str, Any]]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pricing.chain.contrast import ACQUISITION, CHURN, MOVES_AT_ONCE, PART_OF, PARTS, PRICE, Period, Routes
-from pricing.chain.moves import Flow, by_case, flows_of, scaled
+from pricing.chain.moves import Flow, by_case, flows_of, rates_of, scaled
 from pricing.errors import Location
-from pricing.inputs.estimates import ALL_BUT_ZERO, Estimate, Unknown, dotted, map_estimates, stated_numbers, with_spread
+from pricing.inputs.estimates import ALL_BUT_ZERO, Estimate, Unknown, map_estimates, stated_numbers, with_spread
 from pricing.market import response
 from pricing.market.model import Market
 from pricing.market.path import course_of
@@ -40,11 +40,12 @@ def _world(basis: Basis, scenario: Scenario, at: Location) -> World:
 
 
 def _with_room(market: Market, worlds: list[World]) -> Market:
-    """A response of zero has no place in a chain, and needs one if a scenario changes it."""
+    """A response of zero has no place in a chain, and needs one if a scenario changes it or a number laid over it."""
+    changes_numbers = any(world.numbers for world in worlds)
 
-    def kept(at: Location, number: Estimate) -> Estimate:
-        is_changed = any(dotted(at) in world.numbers for world in worlds) and not isinstance(number, Unknown)
-        return with_spread(ALL_BUT_ZERO, number.limits, {}) if is_changed and number == 0 else number
+    def kept(_: Location, number: Estimate) -> Estimate:
+        needs_room = changes_numbers and number == 0 and not isinstance(number, Unknown)
+        return with_spread(ALL_BUT_ZERO, number.limits, {}) if needs_room else number
 
     roomy = Market(map_estimates(market.model, kept), market.document, market.menus)
     return roomy.covering([world.schedule for world in worlds])
@@ -54,7 +55,7 @@ class _Cohorts:
     """The market's states, and then its subscribers' again for those who have stayed ever since period 0."""
 
     def __init__(self, market: Market) -> None:
-        chain, self.flow = market.chain(), flows_of(market)
+        chain, self.flow, self.rate = market.chain(), flows_of(market), rates_of(market)
         pays, count = chain.subscriber > 0, len(market.states)
         self.state = np.r_[:count, np.flatnonzero(pays)]
         self.is_unbroken = np.arange(len(self.state)) >= count
@@ -93,7 +94,7 @@ class _Cohorts:
                 money = response.revenue(chain, z[t]), response.margin(chain, z[t])
                 amounts = by_case(np.stack([chain.subscriber[:, None], *money]), draws)[:, self.state]
                 p = by_case(response.probabilities(chain, z[t]), draws)
-                p = (p if (world.factors == 1).all() else scaled(p, self.flow, world.factors))[:, self.state]
+                p = (p if (world.factors == 1).all() else scaled(p, self.rate, world.factors))[:, self.state]
             yield amounts, p
 
 

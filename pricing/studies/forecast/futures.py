@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pricing.chain.chance import whole_households
-from pricing.chain.moves import Flow, flows_of, groups_of
+from pricing.chain.moves import Flow, flows_of, groups_of, rates_of
 from pricing.chain.paths import Ledger, Luck, paths
 from pricing.market.model import Market
 from pricing.market.path import course_of
@@ -45,7 +45,7 @@ def _ledger(market: Market, group: np.ndarray, groups: int) -> tuple[Ledger, np.
     posting, rows = np.zeros((len(kind), len(FLOWS), groups)), np.arange(len(kind))
     posting[rows, kind, np.where(kind == Flow.LEFT, source, target)] = 1
     posting[rows, -1, source] = kind == Flow.SWITCHED
-    return Ledger(group, flow, counted, entry), posting.reshape(len(kind), len(FLOWS) * groups)
+    return Ledger(group, rates_of(market), counted, entry), posting.reshape(len(kind), len(FLOWS) * groups)
 
 
 def futures(basis: Basis, schedule: Schedule, periods: int, draws: int, shifts: np.ndarray | None = None) -> Futures:

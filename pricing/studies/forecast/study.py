@@ -121,7 +121,7 @@ class ForecastResult(Result):
         shown = sorted({0, self.periods, *(t for m in MILESTONES if (t := model.periods_in(m)) < self.periods)})
         cells = [
             [
-                model.label(t) or t,
+                model.label(t) or str(t),
                 in_words(rows[t], "subscribers", count),
                 in_words(rows[t], "revenue", model.money),
                 *(count(n) if t else "" for n in (rows[t]["joined"] + rows[t]["rejoined"], rows[t]["left"])),

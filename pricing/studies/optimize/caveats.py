@@ -44,6 +44,18 @@ def longer_plan(context: Context) -> tuple[int, Schedule] | None:
     return (periods, found) if ours or theirs else None
 
 
+def _waits(context: Context) -> Iterator[str]:
+    """Where `min_gap` holds a price back because of a date that the config does not show."""
+    rules, model = context.rules, context.market.model
+    for k in rules.movable:
+        name, wait = context.market.prices[k], int(rules.gap - rules.since[k])
+        if wait > 0 and name not in (rules.config.last_changed or {}):
+            yield (
+                f"{name} last changed on {rules.last_changed[name]}, so min_gap allows no change of it before "
+                f"{model.when(wait + model.notice)}."
+            )
+
+
 def caveats(
     context: Context, bounds: list[tuple[str, str, float]], longer: tuple[int, Schedule] | None
 ) -> Iterator[str]:
@@ -54,6 +66,7 @@ def caveats(
         further = "higher" if side == "max" else "lower"
         at = market.model.price(bound)
         yield f"{name} rests on its {side} of {at}: the model would go {further}, so the bound sets this price."
+    yield from _waits(context)
     for name, (low, high) in market.graph.seen.items():
         path = optimum.schedule.prices[:, market.prices.index(name)]
         for side, furthest, edge in (("above", path.max(), high), ("below", path.min(), low)):

@@ -91,7 +91,7 @@ class OptimizeResult(Result):
             yield from self._effects(has_later=changes[-1]["period"] > period)
             yield from self._later([change for change in changes if change["period"] > period])
         else:
-            yield Heading("Keep today's prices: no allowed change earns more")
+            yield Heading("Keep today's prices: no allowed change was found that earns more")
         yield Heading(self._gain())
         status = "Converged" if self.converged else "NOT converged"
         yield f"{status}; Bellman residual {self.bellman_residual:.1e} of the value."

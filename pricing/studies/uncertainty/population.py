@@ -110,14 +110,14 @@ class Population:
 
 
 def finite_population(context: Context, config: PopulationConfig) -> Population:
-    today = context.market.households
-    scale = 1 if config.households is None else config.households / max(today.sum(), 1e-300)
-    start = whole_households(today * scale).astype(np.int64)
+    market = context.market
+    scale = 1 if config.households is None else config.households / max(market.size, 1e-300)
+    start = whole_households(market.households * scale).astype(np.int64)
     alone = Library(context, [context.optimum.schedule])
     fixed = simulate(context, alone, start, config.runs, reacts=False)
     feedback = simulate(context, feedback_library(context, fixed.visited), start, config.runs, reacts=True)
     return Population(
-        households=int(start.sum()),
+        households=round(market.size * scale),
         runs=config.runs,
         deterministic_value=float(start @ alone.alpha[0]),
         fixed_mean=float(fixed.values.mean()),
