@@ -17,7 +17,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from pricing.errors import InputError
+from pricing.errors import Fault, InputError
 from pricing.results import to_json
 
 SUMMARY = "summary.json"
@@ -58,9 +58,9 @@ def write_results(
         staying = earlier.written - stale - {SUMMARY}
         checksums = {name: earlier.checksums[name][0] for name in staying if name in earlier.checksums}
         files = _with_summary(files, summary, checksums)
-        for name, content in files.items():
-            if name not in ours:
-                _refuse_to_overwrite(folder / name, content, name in named, name in earlier.written)
+        in_the_way = [name for name in files if name not in ours and _is_in_the_way(folder / name, files[name])]
+        if in_the_way:
+            raise InputError(_refusal(folder / name, name in named, name in earlier.written) for name in in_the_way)
 
         incoming = {name: content for name, content in files.items() if name in ours or not (folder / name).exists()}
         outgoing = stale | (ours & files.keys())
@@ -96,8 +96,9 @@ def write_private_file(path: Path, content: bytes, record: Path, inputs: Iterabl
     with _taking_turns(path.parent):
         is_named = _is_among(path, inputs)
         recorded = record.read_text().split() if record.exists() else []
-        if is_named or not _is_plain_file(path) or entry(_checksum_of_file(path)) not in recorded:
-            _refuse_to_overwrite(path, content, is_named, was_ours=False)
+        is_ours = not is_named and _is_plain_file(path) and entry(_checksum_of_file(path)) in recorded
+        if not is_ours and _is_in_the_way(path, content):
+            raise InputError([_refusal(path, is_named, was_ours=False)])
         with record.open("a") as entries:
             entries.write(entry(_checksum(content)) + "\n")
         _swap(path.parent, {path.name: content}, {path.name}, {path.name} if path.exists() else set())
@@ -178,15 +179,18 @@ def _is_still_needed(folder: Path, name: str, stale: Collection[str]) -> bool:
     return (folder / beside).exists() and beside.as_posix() not in stale
 
 
-def _refuse_to_overwrite(path: Path, content: bytes, is_named: bool, was_ours: bool) -> None:
-    if not os.path.lexists(path) or (_is_plain_file(path) and _checksum_of_file(path) == _checksum(content)):
-        return
+def _is_in_the_way(path: Path, content: bytes) -> bool:
+    """Whether anything stands at `path` but a file that has this content already."""
+    return os.path.lexists(path) and not (_is_plain_file(path) and _checksum_of_file(path) == _checksum(content))
+
+
+def _refusal(path: Path, is_named: bool, was_ours: bool) -> Fault:
     if is_named:
-        raise InputError(f"{path} is an input of this run and would be overwritten; choose another --out")
+        return Fault((), f"{path} is an input of this run and would be overwritten; choose another --out")
     if path.is_dir():
-        raise InputError(f"{path} is a folder, where a result goes; choose another --out")
+        return Fault((), f"{path} is a folder, where a result goes; choose another --out")
     cause = "was edited since it was written" if was_ours else "is not a result as an earlier run left it"
-    raise InputError(f"{path} {cause}, and would be overwritten; move it or delete it, or choose another --out")
+    return Fault((), f"{path} {cause}, and would be overwritten; move it or delete it, or choose another --out")
 
 
 @contextmanager

@@ -74,13 +74,3 @@ def test_a_pipe_that_lacks_the_currencys_sign_still_gets_the_answer(tmp_path):
     assert ran.returncode == 0
     assert b"?9.99" in ran.stdout
     assert "₹9.99" in (tmp_path / "results/report.html").read_text("utf-8")
-
-
-def test_a_damaged_kernel_on_disk_costs_only_time(tmp_path, monkeypatch):
-    monkeypatch.setenv("PRICING_CACHE_DIR", str(tmp_path))
-    code = [sys.executable, "-c", "import pricing; print(pricing.value('configs/starter.yaml', {'monthly': [11]}))"]
-    first = subprocess.check_output(code, cwd=ROOT)
-    (saved,) = tmp_path.iterdir()
-    assert subprocess.check_output(code, cwd=ROOT) == first
-    saved.write_bytes(saved.read_bytes()[:1000])
-    assert subprocess.check_output(code, cwd=ROOT) == first

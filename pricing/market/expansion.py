@@ -182,6 +182,10 @@ class _SegmentMarket:
         gaps = {
             "churn is the same at every tenure (`churn` takes a curve)": plan.churn and plan.churn.length == 1,
             "a rise causes no passing spike in churn (`shock`)": plan.shock is None,
+            "the end of an offer or a legacy price causes no passing spike in churn (`shock`)": (
+                is_unknown(plan.shock)
+                and any([*(getattr(plan, offer) for offer in OFFERS), *(old.bills for old in plan.legacy)])
+            ),
             "no costs or fees (`cost`, `fee`)": not {"cost", "fee"} & plan.model_fields_set,
             "former subscribers are as likely to join as anyone else (`rejoin`)": plan.rejoin is None,
             "nobody switches plan (`switch`)": len(self.plans) > 1 and not plan.switch,

@@ -8,7 +8,7 @@ from typing import Any
 
 from pricing.errors import Fault, InputError, unknown
 from pricing.inputs.document import Document
-from pricing.inputs.estimates import stated_numbers
+from pricing.inputs.estimates import Unknown, stated_numbers
 from pricing.inputs.schema import NULLS, find, has_section, mapping_at, validate
 from pricing.market import rules_config
 from pricing.market.lifecycle import LifecycleModel
@@ -90,7 +90,8 @@ def number_faults(data: dict[str, Any], market: Market) -> Iterator[Fault]:
     patterns = mapping_at(data, "uncertainty", "scale")
     changes = {(*at, "numbers", n): x for at in _SCENARIOS for n, x in mapping_at(data, *at, "numbers").items()}
     stated = stated_numbers(market.model) if patterns or changes else {}
-    names = [*stated, *(key for key in discount.Discounting.model_fields if data.get(key) not in NULLS)]
+    known = [name for name, number in stated.items() if not isinstance(number, Unknown)]
+    names = [*known, *(key for key in discount.Discounting.model_fields if data.get(key) not in NULLS)]
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in names):
             yield Fault(("uncertainty", "scale", pattern), unknown("number", pattern, names))
@@ -107,7 +108,9 @@ def number_faults(data: dict[str, Any], market: Market) -> Iterator[Fault]:
 def _faults_with_market(config: RunConfig, market: Market) -> Iterator[Fault]:
     model = market.model
     if config.optimize or config.ltv or config.forecast or (config.counterfactual and not config.counterfactual.date):
-        yield from market.unknown_responses(market.graph.rates_at, rising=())
+        # Under inflation even a price that is held moves, in real terms.
+        is_inflated = market.inflation and market.inflation.willingness and market.inflation_periods
+        yield from market.unknown_responses(market.prices if is_inflated else market.graph.rates_at, rising=())
     if config.optimize:
         ranges, today = config.optimize.prices, market.graph.prices
         cuts = {name for name, given in ranges.items() if len(given.menu) == 1 and given.menu[0] <= today[name]}
