@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pricing.chain.kernel import kernel
-from pricing.risk.descent import minimise
+from pricing.risk.descent import Descent, minimise
 from pricing.risk.paper import durations
 from pricing.risk.process import Belief, Traced, believe
 from pricing.tables.frames import Columns
@@ -52,9 +52,9 @@ def _signals(rows: Traced, belief: Belief, odds: jax.Array, horizon: jax.Array) 
     signals |= {"stopped": tempered[0], "slow": tempered[1], "one order": 1.0 * ~repeated}
     signals |= {"fluctuation": rows["fluctuation"], "overdue": 1.0 * (repeated & (silence >= rows["longest"]))}
     # A regular buyer who has skipped an order tends to come back a cycle later, which the horizon may not reach.
-    missed, reach = jnp.stack([silence, silence + horizon]) / jnp.exp(belief.centre)[None]
-    regular = belief.regular / (belief.regular + belief.casual)
-    signals["skipped"] = regular * (missed > 1) * (missed < 2) * jnp.tanh(10 * (reach - 2))
+    missed, reach = (time[None] / jnp.exp(belief.centre) for time in (silence, silence + horizon))
+    regular = belief.regular / (belief.regular.sum(0) + belief.casual)[None]
+    signals["skipped"] = (regular * (missed > 1) * (missed < 2) * jnp.tanh(10 * (reach - 2))).sum(0)
     return jnp.stack([signals[name] for name in SIGNALS])
 
 
@@ -80,7 +80,7 @@ def predict(rows: Traced, process: jax.Array, correction: jax.Array, days: jax.A
     return {
         "risk": stopped + (1 - stopped) * slow,
         "stopped": stopped,
-        "due_gap": belief.gap(0 * silence, 0.5) / rows["day"],
+        "due_gap": belief.gap(0 * silence, jnp.full_like(silence, 0.5)) / rows["day"],
         "next_gap": median / rows["day"],
         "odds": odds.T,
         "signals": signals.T,
@@ -88,14 +88,14 @@ def predict(rows: Traced, process: jax.Array, correction: jax.Array, days: jax.A
 
 
 @kernel
-def _fit_weights(design: jax.Array, free: jax.Array, odds: jax.Array, gone: jax.Array, weight: jax.Array) -> jax.Array:
+def _fit_weights(design: jax.Array, free: jax.Array, odds: jax.Array, gone: jax.Array, weight: jax.Array) -> Descent:
     def loss(weights: jax.Array) -> jax.Array:
         against = jnp.exp(odds + (weights.reshape(free.shape) * free) @ design)
         # The odds of no order, when either of two things can prevent one.
         either = against[0] + against[1] + against[0] * against[1]
         return (weights**2).sum() / 2 + (weight * jnp.log(1 + jnp.where(gone, 1 / either, either))).sum()
 
-    return minimise(loss, free.size).reshape(free.shape) * free
+    return minimise(loss, free.size)
 
 
 def no_correction() -> np.ndarray:
@@ -113,7 +113,7 @@ def fit_correction(examples: Columns, size: int) -> np.ndarray:
         np.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, size - n)])
         for x in (design, examples["odds"].T, examples["gone"], examples["weight"])
     )
-    found = _fit_weights(design, free, odds, gone, weight)
+    found = _fit_weights(design, free, odds, gone, weight).solution("correction").reshape(free.shape) * free
     weights = found[:, :-2] / spread[None]
     weights[0, 0] = max(weights[0, 0], -0.9)  # the process's odds may be tempered, but never turned round
     level = found[:, -2:].sum(1) - weights @ centre
