@@ -14,6 +14,8 @@ from benchmarks import churn_peers
 from benchmarks.churn_shops import SHOPS, Shop
 from benchmarks.measure import print_table, process, timed, with_memory
 from pricing.risk.backtest import auc
+from pricing.risk.config import BANDS
+from pricing.risk.findings import mean_of
 
 DATA = Path(__file__).parents[2] / "shared/data"
 PUBLIC = {
@@ -84,6 +86,25 @@ def accuracy(folder):
         _compared("Public order histories", cases, {"risk": ours} | churn_peers.PEERS)
 
 
+def _outcomes(name, **options):
+    result = pricing.churn(**options, pairs="none")
+    now = result.customers.band.value_counts()
+    for band in BANDS:
+        tested = result.bands[result.bands.band == band].to_dict("records")
+        tested = [{key: None if pd.isna(value) else value for key, value in row.items()} for row in tested]
+        shares = [mean_of(tested, key, "windows_ended") for key in ("lapse", "lapsed")]
+        shares += [mean_of(tested, key, "customers") for key in ("risk", "no_order")]
+        yield [name, band, f"{now.get(band, 0):,}", *("-" if share is None else f"{share:.2f}" for share in shares)]
+
+
+def bands(folder):
+    """The product's own backtest of its bands, on each export as it stands."""
+    if DATA.is_dir():
+        rows = (row for name, (file, *_) in PUBLIC.items() for row in _outcomes(name, orders=str(DATA / name / file)))
+        headings = ["shop", "band", "customers now", "lapse", "lapsed", "risk", "no order in the horizon"]
+        print_table("Bands, and what became of their customers at past cut-offs", headings, rows)
+
+
 def simulated(folder):
     def case(name, shop):
         orders = _with_days(shop.orders(seed=7))
@@ -146,4 +167,4 @@ def scale(folder):
     print_table("Larger exports", ["order lines", "seconds", "per million", "peak MB"], map(row, (1, 4, 20)))
 
 
-PARTS = (accuracy, simulated, speed, scale)
+PARTS = (accuracy, bands, simulated, speed, scale)

@@ -55,11 +55,15 @@ def test_a_run_scores_every_customer_and_pair(shop):
     assert list(rows.customer) == sorted(set(orders.customer))
     assert list(rows.orders) == list(orders.groupby("customer").date.nunique())
     assert ((rows.stopped >= 0) & (rows.stopped <= rows.risk) & (rows.risk <= 1)).all()
-    assert list(rows.band) == list(pd.cut(rows.stopped, [-1, 0.5, 0.7, 0.95, 1], labels=EVERYONE["bands"]))
+    silence = (pd.Timestamp(summary["as_of"]) - pd.to_datetime(rows.last_order)).dt.days
+    bands = pd.cut(rows.lapse, [-1, 0.4, 0.7, 0.95, 1], labels=EVERYONE["bands"])
+    bands = bands.mask((bands == "low") & (silence > 2 * rows.lapse_days), "moderate")
+    assert list(rows.band) == list(bands.where(silence > rows.lapse_days / 2, "low"))
     active = rows[rows.band != "lost"]
     assert ((summary["as_of"] < active.remind_on) & (active.remind_on <= active.next_order)).all()
     assert list(result.products.orders) == list(orders.groupby(["customer", "product"]).date.nunique())
     assert 2 * 21 <= summary["horizon_days"] <= 2 * 60
+    assert result.files_with_ids() == {path.name for path in out.glob("*.*") if b"@example" in path.read_bytes()}
     assert "@" not in json.dumps(summary) + repr(result) + str(list(result.charts()))
 
 
@@ -80,7 +84,7 @@ def test_the_backtest_prefers_risk_and_its_dates(shop):
 
 
 def test_the_day_by_day_test_matches_a_plain_count(shop):
-    found = shop[0].conversion.query("score == 'stopped'")
+    found = shop[0].conversion.query("score == 'lapse'")
     orders = pd.read_csv(EXAMPLE, parse_dates=["date"]).query("status == 'paid'")
     converted, window = [], found.window_days.iloc[0]
     tested = pd.date_range(found["from"].iloc[0], found.to.iloc[0]).to_numpy("datetime64[D]").astype(int)
@@ -108,6 +112,42 @@ def test_nothing_after_a_cut_off_reaches_its_scores(shop):
     gone = ~blind.customer.isin(orders.customer[ahead.between(1, horizon)])
     assert tested.brier == pytest.approx(((blind.risk - gone) ** 2).mean(), abs=1e-6)
     assert tested.auc == pytest.approx(roc_auc_score(gone, blind.risk), abs=1e-4)
+
+
+def test_the_bands_backtest_matches_a_plain_count():
+    orders = pd.read_csv(EXAMPLE, parse_dates=["date"]).query("status == 'paid'")
+    back = orders[::9].assign(quantity=-1, amount=-5.0, date=lambda rows: rows.date + pd.Timedelta(days=20))
+    lines = pd.concat([orders, back[back.date <= orders.date.max()]])
+    options = {"orders": lines, "horizon_days": 60, "pairs": "none"}
+    tested = pricing.churn(**options, backtests=1).bands.set_index("band")
+    cut = pd.Timestamp(tested.cut_off.iloc[0])
+    then = pricing.churn(**options, as_of=str(cut.date()), backtests=0).customers.set_index("customer")
+    waited = (orders[orders.date > cut].groupby("customer").date.min() - cut).dt.days.reindex(then.index)
+    then = then.assign(
+        no_order=waited.isna(),
+        lapsed=~(waited <= then.lapse_days),
+        lost=then.revenue_at_risk / then.lapse - lines[lines.date > cut].groupby("customer").amount.sum(),
+    )
+    then["lost"] = then.lost.fillna(then.revenue_at_risk / then.lapse)
+    for band, members in then.groupby("band"):
+        ended, row = members[members.lapse_days <= 60], tested.loc[band]
+        assert (row.customers, row.windows_ended) == (len(members), len(ended))
+        shares = members.no_order.mean(), ended.lapse.mean(), ended.lapsed.mean()
+        assert (row.no_order, row.lapse, row.lapsed) == pytest.approx(shares, abs=1e-5)
+        money = members.revenue_at_risk.sum(), members.lost.sum()
+        assert (row.revenue_at_risk, row.revenue_lost) == pytest.approx(money, rel=0.002)
+
+
+def test_contacts_come_in_order_of_what_is_at_stake(shop):
+    contacts = shop[0].contacts
+    assert contacts.revenue_at_risk.is_monotonic_decreasing
+    assert set(contacts.band[contacts.action == "win back"]) == {"moderate", "high"}
+    # With no amounts, the order that would have come is the measure: the weekly buyer before the monthly one.
+    days = {"a monthly": range(100, 500, 30), "b weekly": range(100, 500, 7)}
+    late = [(name, pd.Timestamp("2026-06-30") - pd.Timedelta(days=n)) for name in days for n in days[name]]
+    orders = pd.concat([pd.read_csv(EXAMPLE, parse_dates=["date"]), pd.DataFrame(late, columns=["customer", "date"])])
+    unpriced = pricing.churn(orders=orders[["customer", "date"]], backtests=0, contact=EVERYONE).contacts
+    assert unpriced.customer[0] == "b weekly"
 
 
 def test_shuffled_repeated_and_batched_rows_change_nothing(shop, monkeypatch):
@@ -189,7 +229,7 @@ Account Id,Transaction Date,Customer Code,Transaction Code,Order Source,Products
     )
     assert result.products[["product", "orders"]].to_numpy().tolist() == [["Wipes", 1], ["nappies", 2]]
     row = result.customers.iloc[0]
-    assert row.revenue_at_risk == pytest.approx(row.stopped * 40 / (20 + 20) * 42, abs=0.01)
+    assert row.revenue_at_risk == pytest.approx(row.lapse * 40 / (20 + 20) * 42, abs=0.01)
 
 
 def test_an_orders_total_counts_once(churn):

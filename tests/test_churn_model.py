@@ -13,9 +13,10 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import churn as benchmark
 from benchmarks.churn_peers import bg_nbd
 from benchmarks.churn_shops import Shop
-from pricing.risk import features, process
+from pricing.errors import ConvergenceError
+from pricing.risk import descent, features, process
 from pricing.risk.calibration import no_correction
-from pricing.risk.config import CampaignTest, ChurnConfig
+from pricing.risk.config import BANDS, CampaignTest, ChurnConfig
 from pricing.risk.model import Model
 from pricing.risk.paper import sample_size
 from pricing.risk.scores import fit, score
@@ -87,7 +88,8 @@ def test_the_likelihood_matches_integration_by_simulation():
     stops, _, stays, _, _, _, _, r, gap, k0, weight, variance = np.exp(process.PRIOR[:12])
     g, u = np.log(gaps), np.log(units)
     rate, spread = rng.gamma(r, 1 / (r * gap), n), np.sqrt((1 + weight) * variance / rng.gamma(1 + weight, 1, n))
-    centre = rng.normal(0, spread / np.sqrt(k0))
+    is_unusual = rng.random(n) < special.expit(process.PRIOR[12])
+    centre = rng.normal(0, spread * np.sqrt(1 / k0 + is_unusual * process.UNUSUAL_SPREAD**2 / variance))
     casual, regular = (
         rate**3 * np.exp(-rate * gaps.sum()),
         np.prod(stats.norm.pdf((g - u / 2)[:, None], centre, spread), 0) / gaps.prod(),
@@ -103,7 +105,7 @@ def test_the_likelihood_matches_integration_by_simulation():
     @jax.jit
     def chances(parameters):
         belief = process.believe(parameters, rows)
-        return jax.numpy.exp(belief.log_scale) * jax.numpy.hstack([belief.stopped, belief.active(silence)])
+        return jax.numpy.exp(belief.log_scale) * jax.numpy.hstack([belief.stopped, belief.active(np.array([silence]))])
 
     with jax.enable_x64(True):
         assert np.asarray(chances(process.PRIOR)) == pytest.approx(expected, rel=0.01)
@@ -151,6 +153,92 @@ def test_stopped_never_falls_with_silence_while_risk_dips(model):
     assert (np.diff(stopped) >= 0).all()
     assert risk[3, 45] < risk[3, 5] - 0.5  # due within the horizon
     assert stopped[4, 0] < 0.01 < 0.95 < stopped[4, 30]  # bought every day for eight years
+
+
+def scores_by_silence(model, days, silences, **columns):
+    """One history, scored after each of these silences."""
+    ago = np.max(days) - np.array(days)
+    lines = pd.concat(buyer(CUT - n - ago).assign(customer=f"{n:05}", **columns) for n in silences)
+    return pd.DataFrame(score(lines, CUT, model, CONFIG), index=silences)
+
+
+@pytest.mark.parametrize("gap", [3, 7, 30, 90, 180])
+def test_a_regular_buyer_is_low_until_due_and_then_only_rises(model, gap):
+    days = np.arange(10) * gap + np.array([0, 1, 0, -1, 1, 0, 0, -1, 1, 0]) * gap // 8
+    silences = np.unique(np.linspace(0, max(4 * gap, 30), 40).astype(int))
+    band = scores_by_silence(model, days, silences).band.map(BANDS.index)
+    assert band.is_monotonic_increasing
+    assert band[band.index <= gap].max() == 0
+    assert band.iloc[-1] >= BANDS.index("high")
+
+
+@pytest.mark.parametrize("units", [1, 10, 40, 5000])
+def test_the_size_of_a_steady_order_does_not_hide_that_it_stopped(model, units):
+    found = scores_by_silence(model, np.arange(8) * 30, [10, 110], quantity=units, amount=12.5 * units)
+    assert list(found.band.map(BANDS.index) >= 2) == [False, True]
+    assert found.stopped[110] > 0.9
+    assert (found.next_order - found.last_order)[10].days == pytest.approx(30, abs=3)
+
+
+@pytest.mark.parametrize(
+    "shop",
+    [Shop(shapes=(0.7,), cycle=10, spread=1.2, quits=0.002, arrivals=0.1, customers=1500), Shop(shapes=(2, 20))],
+    ids=["few ever stop", "mixed"],
+)
+def test_each_band_lapses_as_often_as_was_said(shop):
+    lines, cut = lines_of(shop.orders()), CUT - 200
+    found = pd.DataFrame(score(lines, cut, fit(lines, cut, CONFIG), CONFIG)).set_index("customer")
+    waited = lines[lines.day > cut].groupby("customer").day.min().reindex(found.index) - cut
+    found = found.assign(lapsed=~(waited <= found.lapse_days))[found.lapse_days <= lines.day.max() - cut]
+    bands = found.groupby(found.band.map(BANDS.index).clip(0, 2))
+    said, seen, size = bands.lapse.mean(), bands.lapsed.mean(), bands.size()
+    assert size.min() >= 20
+    assert seen.is_monotonic_increasing
+    assert ((said - seen).abs() < 0.03 + 3 * np.sqrt(said * (1 - said) / size)).all()
+
+
+def test_nobody_who_has_just_ordered_is_to_be_won_back():
+    lines = lines_of(Shop(shapes=(1,), quits=0.8).orders())
+    found = scores_by_silence(fit(lines, CUT, CONFIG), [0], [0, 7, 120])
+    assert found.lapse.min() > 0.7  # in this shop most never come back
+    assert list(found.band == "low") == [True, True, False]
+
+
+def descended(loss):
+    with jax.enable_x64(True):
+        return jax.tree.map(np.asarray, jax.jit(lambda: descent.minimise(loss, 2))()).solution("test")
+
+
+def rosenbrock(x):
+    return 1e4 * (100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2)
+
+
+def test_the_optimiser_finds_known_minima():
+    assert descended(rosenbrock) == pytest.approx([1, 1], abs=0.01)
+    assert descended(lambda x: (x**2).sum()) == pytest.approx([0, 0])
+    assert descended(lambda x: ((x - 1) ** 2).sum() / 2) == pytest.approx([1, 1])
+    # Its first step lands where the loss is NaN.
+    assert descended(lambda x: -1e4 * (jax.numpy.log(0.5 - x) + 4 * x).sum()) == pytest.approx([0.25, 0.25], abs=0.001)
+
+
+def test_the_optimiser_fails_loudly(monkeypatch):
+    with pytest.raises(ConvergenceError, match="not a finite number"):
+        descended(lambda x: x.sum() * np.nan)
+    with pytest.raises(ConvergenceError, match="no step improves it"):
+        descended(lambda x: jax.numpy.where(x.any(), np.nan, 50 * x.sum()))
+    monkeypatch.setattr(descent, "MAX_STEPS", 5)
+    with pytest.raises(ConvergenceError, match="still moving after 5 steps"):
+        descended(rosenbrock)
+
+
+def test_a_fit_that_fails_gives_no_scores(lines, monkeypatch):
+    def spoilt(*arguments, statistics=process.statistics):
+        found = statistics(*arguments)
+        return found | {"silence": found["silence"] * np.nan}
+
+    monkeypatch.setattr(process, "statistics", spoilt)
+    with pytest.raises(ConvergenceError, match="purchase process could not be fitted"):
+        fit(lines, CUT, CONFIG)
 
 
 def test_neither_ids_nor_company_nor_json_change_a_score(lines, monkeypatch):

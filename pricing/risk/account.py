@@ -10,15 +10,16 @@ import narwhals as nw
 import numpy as np
 
 from pricing.chain.kernel import in_parallel
-from pricing.risk import pilot
+from pricing.risk import money, pilot
 from pricing.risk.backtest import Backtest, cut_offs
 from pricing.risk.config import BANDS, ChurnConfig
-from pricing.risk.features import Sample, latest
+from pricing.risk.features import Sample, latest, stacked, with_returns
 from pricing.risk.findings import Account
 from pricing.risk.frames import Frame
 from pricing.risk.model import learn
-from pricing.risk.orders import MONEY, product_purchases, purchases
-from pricing.risk.scores import CUSTOMER, scored
+from pricing.risk.money import MONEY
+from pricing.risk.orders import product_purchases, purchases
+from pricing.risk.scores import CUSTOMER, scored, usual_in_horizon
 from pricing.tables.frames import Columns, batches, count, fetch, take
 from pricing.tables.reader import Reader
 from pricing.tables.writing import csv_bytes
@@ -38,8 +39,12 @@ class Scorer:
     as_of: int
     files: dict[str, io.BytesIO] = field(default_factory=lambda: defaultdict(io.BytesIO))
 
-    def account(self, name: str, lines: Frame, about: Mapping[str, Frame]) -> Account:
-        """`about` has frames by customer, for any of `written`, `email` and `consents`."""
+    def account(self, name: str, lines: Frame, returned: Frame | None, about: Mapping[str, Frame]) -> Account:
+        """Score and backtest one account, adding its rows to `files`.
+
+        `lines` are its purchases and `returned` its returns, if the export has any. `about` has frames by customer,
+        for any of `written`, `email` and `consents`.
+        """
         config, bought, pairs = self.config, product_purchases(lines), None
         if "product" in self.has:
             if config.pairs != "none":
@@ -47,7 +52,7 @@ class Scorer:
                 named = bought.filter(nw.col("product") != "")
                 pairs = named if count(named) else None
             bought = purchases(bought)
-        totals, sample = self._sampled(self.reader.keep(bought), CUSTOMER)
+        totals, sample = self._sampled(self.reader.keep(bought), returned, CUSTOMER)
         model = learn(sample, self.as_of, config.horizon_days)
         repeat_orders = len(sample.states["day"]) - sample.size
         account = Account(name, model, sample.buyers, sample.size, sample.last_order(self.as_of), repeat_orders)
@@ -55,7 +60,7 @@ class Scorer:
         def score() -> None:
             self._score_customers(account, totals, about)
             if pairs is not None:
-                self._pilot(account, self._score_pairs(account, pairs, about))
+                self._pilot(account, self._score_pairs(account, pairs, returned, about))
 
         # The engine serves one thread at a time, and the other jobs do not need it.
         jobs: list[Callable[[], Backtest | None]] = [score]
@@ -65,6 +70,7 @@ class Scorer:
         for test in filter(None, in_parallel(lambda job: job(), jobs)):
             account.tables["backtest"] += test.accuracy()
             account.tables["calibration"] += test.calibration(config)
+            account.tables["bands"] += test.bands(account.last_order, config, bool(self.has & MONEY))
             account.tables["dates"] += test.dates(account.last_order, config.fixed_delay_days)
         account.untested = bool(config.backtests) and not account.tables["backtest"]
         return account
@@ -76,9 +82,11 @@ class Scorer:
             account.tables["conversion"] += pilot.conversion(sample, self.as_of, account.model.horizon_days, config)
         account.campaign_test = pilot.campaign_test(account.tables["conversion"], config.campaign_test)
 
-    def _sampled(self, bought: Frame, keys: list[str]) -> tuple[Frame, Sample]:
-        totals = self.reader.keep(latest(bought, keys, self.config.repeat.orders))
-        return totals, Sample.of(bought, totals, keys, self.config.repeat.orders)
+    def _sampled(self, bought: Frame, returned: Frame | None, keys: list[str]) -> tuple[Frame, Sample]:
+        streak = self.config.repeat.orders
+        refunds = None if returned is None else self.reader.keep(money.refunds(returned, bought, keys))
+        totals = self.reader.keep(latest(bought, keys, streak))
+        return with_returns(totals, refunds, keys), Sample.of(bought, totals, keys, streak, refunds)
 
     def _batches(self, totals: Frame, keys: list[str], about: list[Frame]) -> Iterator[Columns]:
         is_small = count(totals) <= BATCH
@@ -96,31 +104,44 @@ class Scorer:
         held.write(memoryview(text)[text.index(b"\n") + 1 if held.tell() else 0 :])
 
     def _score_customers(self, account: Account, totals: Frame, about: Mapping[str, Frame]) -> None:
-        contact = self.config.contact
-        tomorrow, soon = (np.datetime64(self.as_of + days, "D") for days in (1, contact.within_days))
+        contacts = []
         for rows in self._batches(totals, CUSTOMER, list(about.values())):
             found = scored(rows, self.as_of, account.model, self.config)
             self._write("churn.csv", account, found)
             account.expected_silent += float(found["risk"].sum())
-            in_band = {band: found["band"] == band for band in BANDS}
-            for band, members in in_band.items():
+            for band in BANDS:
+                members = found["band"] == band
                 account.bands[band] += int(members.sum())
                 account.revenue_at_risk[band] += float(found["revenue_at_risk"][members].sum())
+            contacts.append(self._contacts(account, rows, found))
 
-            win_back = np.any([members & (band in contact.bands) for band, members in in_band.items()], axis=0)
-            wanted = win_back | (in_band["low"] & (found["remind_on"] <= soon))
-            allowed = wanted & rows.get("consents", True)
-            account.counts.update(contacts=int(allowed.sum()), withheld=int((wanted & ~allowed).sum()))
-            contacts: Columns = {
-                **{name: rows[name] for name in ("customer", "email") if name in rows},
-                "action": np.array(["remind", "win back"], object)[win_back.astype(int)],
-                "send_on": np.where(win_back, tomorrow, found["remind_on"]),
-                **{name: found[name] for name in ("band", "stopped", "revenue_at_risk", "reason")},
-            }
-            self._write("churn_contacts.csv", account, take(contacts, allowed))
+        # The most revenue at risk comes first; where that is equal or unknown, the most orders.
+        listed = stacked(contacts)
+        ranking = np.lexsort([-listed.pop("orders_at_risk"), -listed["revenue_at_risk"]])
+        for start in range(0, max(len(ranking), 1), BATCH):
+            self._write("churn_contacts.csv", account, take(listed, ranking[start : start + BATCH]))
 
-    def _score_pairs(self, account: Account, pairs: Frame, about: Mapping[str, Frame]) -> Sample:
-        totals, sample = self._sampled(pairs, PAIR)
+    def _contacts(self, account: Account, rows: Columns, found: Columns) -> Columns:
+        """Those of a batch who are to be reminded or won back, and who may be."""
+        contact = self.config.contact
+        tomorrow, soon = (np.datetime64(self.as_of + days, "D") for days in (1, contact.within_days))
+        win_back = np.isin(found["band"], contact.bands)
+        wanted = win_back | ((found["band"] == "low") & (found["remind_on"] <= soon))
+        allowed = wanted & rows.get("consents", True)
+        account.counts.update(contacts=int(allowed.sum()), withheld=int((wanted & ~allowed).sum()))
+        contacts: Columns = {
+            **{name: rows[name] for name in ("customer", "email") if name in rows},
+            "action": np.array(["remind", "win back"], object)[win_back.astype(int)],
+            "send_on": np.where(win_back, tomorrow, found["remind_on"]),
+            **{name: found[name] for name in ("band", "stopped", "lapse", "revenue_at_risk", "reason")},
+            "orders_at_risk": found["lapse"] * usual_in_horizon(rows["orders"], rows, account.model),
+        }
+        return take(contacts, allowed)
+
+    def _score_pairs(
+        self, account: Account, pairs: Frame, returned: Frame | None, about: Mapping[str, Frame]
+    ) -> Sample:
+        totals, sample = self._sampled(pairs, returned, PAIR)
         model = learn(sample, self.as_of, account.model.horizon_days)
         if self.config.pairs == "repeated" or (not self.config.pairs and sample.buyers > MOST_PAIRS):
             totals = totals.filter(nw.col("orders") > 1)

@@ -10,7 +10,7 @@ from pricing.risk.features import NEVER, Sample, on_day
 from pricing.risk.findings import EVERYONE, REPEATED, Row, iso
 from pricing.risk.model import LEAST_HISTORY, Model, learn
 from pricing.risk.paper import printed_score
-from pricing.risk.scores import band_of, whole_days
+from pricing.risk.scores import band_of, between_edges, usual_in_horizon, whole_days
 from pricing.tables.frames import Columns, take
 
 
@@ -45,15 +45,18 @@ class Backtest:
     sample: Sample
     model: Model
     rows: Columns
-    chances: dict[str, np.ndarray]
+    chances: dict[str, np.ndarray]  # of no order in the horizon
+    own: Columns  # lapse and lapse_days
 
     @classmethod
     def at(cls, sample: Sample, cut: int, horizon: int) -> "Backtest":
         model, rows = learn(sample, cut, horizon), sample.at(cut)
-        chances = model.predict(rows, ("risk", "stopped")) | {"paper_formula": printed_score(rows)[0]}
+        found = model.predict(rows, ("risk", "stopped", "lapse", "lapse_days"))
+        own = {name: found.pop(name) for name in ("lapse", "lapse_days")}
+        chances = found | {"paper_formula": printed_score(rows)[0]}
         if (recency := _by_recency(sample, cut, horizon, rows["silence"])) is not None:
             chances["recency"] = recency
-        return cls(sample, model, rows, chances)
+        return cls(sample, model, rows, chances, own)
 
     @property
     def gone(self) -> np.ndarray:
@@ -79,7 +82,7 @@ class Backtest:
 
     def calibration(self, config: ChurnConfig) -> Iterator[Row]:
         for name, chance in self.chances.items():
-            band = np.where(np.isnan(chance), -1, band_of(chance, config.bands))
+            band = np.where(np.isnan(chance), -1, between_edges(chance, config.bands))
             for i in np.unique(band[band >= 0]):
                 yield {
                     "cut_off": iso(self.model.as_of),
@@ -89,6 +92,35 @@ class Backtest:
                     "predicted": chance[band == i].mean(),
                     "no_order": self.gone[band == i].mean(),
                 }
+
+    def bands(self, last_day: int, config: ChurnConfig, has_money: bool) -> Iterator[Row]:
+        """What became of each band's customers, against what was said of them.
+
+        `lapse` is judged among those whose own window had ended by `last_day`, which does not depend on what they did.
+        `revenue_lost` is how far the band's spending in the horizon fell short of its usual pace.
+        """
+        rows, cut, lapse = self.rows, self.model.as_of, self.own["lapse"]
+        band, window_end = band_of(self.own, rows["silence"], config.bands), cut + self.own["lapse_days"]
+        lapsed = rows["next"] > window_end
+        before, after = (self.sample.net_spend(rows["buyer"], day) for day in (cut, cut + self.model.horizon_days))
+        usual = usual_in_horizon(before, rows, self.model)
+        for i in np.unique(band):
+            members = band == i
+            judged = members & (window_end <= last_day)
+            row = {
+                "cut_off": iso(cut),
+                "band": BANDS[i],
+                "customers": members.sum(),
+                "risk": self.chances["risk"][members].mean(),
+                "no_order": self.gone[members].mean(),
+                "windows_ended": judged.sum(),
+                "lapse": lapse[judged].mean() if judged.any() else None,
+                "lapsed": lapsed[judged].mean() if judged.any() else None,
+            }
+            if has_money:
+                row["revenue_at_risk"] = round((lapse * usual)[members].sum(), 2)
+                row["revenue_lost"] = round((usual - (after - before))[members].sum(), 2)
+            yield row
 
     def dates(self, as_of: int, fixed_delay: int | None) -> Iterator[Row]:
         """Dates named on the day of each order in the horizon, against the day on which the next one came."""

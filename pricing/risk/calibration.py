@@ -2,6 +2,10 @@
 
 No order comes if a buyer has stopped, or is active but slow. Each of those two chances has its log-odds shifted.
 The first shift sees silence only through the process's own odds, so `stopped` cannot fall as silence grows.
+
+`risk` is the chance of no order over the shop's horizon. `lapse` is the same chance over a window of the buyer's own,
+two of their usual gaps long. That window always holds the day on which an order is due, so `lapse` does not swing
+with the buyer's cycle, and it asks as much of a rare buyer as of a frequent one.
 """
 
 import jax
@@ -16,9 +20,12 @@ from pricing.tables.frames import Columns
 
 STEADY = ("orders", "one order", "order value", "units", "mean gap", "fluctuation")
 SIGNALS = ("stopped", *STEADY, "slow", "silence", "to longest", "to shortest", "overdue", "recent pace", "skipped")
+STEPS = ("overdue", "skipped")
 OF_STOPPED = 1 + len(STEADY)
 # A correction's standard deviation before any data: per standard deviation of a signal, overall, and for the season.
 SIGNAL_PRIOR, LEVEL_PRIOR, SEASON_PRIOR = 0.12, 0.1, 0.35
+LAPSE_GAPS = 2
+LAPSE_DAYS = (14, 3650)  # the least is so that a week's holiday is no lapse
 
 
 def facts(rows: Columns, log_gap: np.ndarray) -> Columns:
@@ -58,30 +65,56 @@ def _signals(rows: Traced, belief: Belief, odds: jax.Array, horizon: jax.Array) 
     return jnp.stack([signals[name] for name in SIGNALS])
 
 
+def _odds(belief: Belief, silence: jax.Array, window: jax.Array, for_good: jax.Array) -> jax.Array:
+    """Two rows of log-odds: of having stopped, and, if not, of being too slow to order within the window."""
+    active, slow, never = (belief.active(jnp.minimum(time, for_good)) for time in (silence, silence + window, for_good))
+    absent, back = jnp.stack([belief.stopped + never, slow - never]), jnp.stack([active - never, active - slow])
+    return jnp.log(jnp.maximum(absent, 1e-305) / jnp.maximum(back, 1e-305)).clip(-16, 16)
+
+
+def _corrected(odds: jax.Array, signals: jax.Array, correction: jax.Array) -> jax.Array:
+    """The two chances. Nothing is extrapolated beyond the signals that the correction was learnt on."""
+    least, greatest, weights, level = correction[:-1, :1], correction[:-1, 1:2], correction[:-1, 2:], correction[-1, 2:]
+    return jax.nn.sigmoid(odds + weights.T @ signals.clip(least, greatest) + level[:, None])
+
+
 @kernel
 def predict(rows: Traced, process: jax.Array, correction: jax.Array, days: jax.Array) -> Traced:
-    """`correction` has a row for each signal and the level: its least and greatest value, and its two weights.
+    """Each buyer's chances, and their gaps in days.
 
-    `days` are the horizon, and the gap that counts as having stopped.
+    Args:
+        rows: the process's `statistics`, the `facts`, and `habit_days`, the mean gap that the buyer's record suggests.
+        process: the purchase process's parameters.
+        correction: a row for each signal and the level: its least and greatest value, and its two weights.
+        days: the horizon, and the gap that counts as having stopped.
     """
-    belief, silence, (horizon, for_good) = believe(process, rows), rows["silence"], days[:, None] * rows["day"][None]
-    active, slow, never = (
-        belief.active(jnp.minimum(time, for_good)) for time in (silence, silence + horizon, for_good)
-    )
-    absent, back = jnp.stack([belief.stopped + never, slow - never]), jnp.stack([active - never, active - slow])
-    odds = jnp.log(jnp.maximum(absent, 1e-305) / jnp.maximum(back, 1e-305)).clip(-16, 16)
+    belief, silence, day = believe(process, rows), rows["silence"], rows["day"]
+    horizon, for_good = days[:, None] * day[None]
+    odds = _odds(belief, silence, horizon, for_good)
     signals = _signals(rows, belief, odds, horizon)
-    # Nothing is extrapolated beyond what the corrections were learnt on.
-    shift = correction[:-1, 2:].T @ signals.clip(correction[:-1, :1], correction[:-1, 1:2]) + correction[-1, 2:, None]
-    stopped, slow = jax.nn.sigmoid(odds + shift)
+    stopped, slow = _corrected(odds, signals, correction)
+
     # The median among those who do come back, which must lie on the side of the horizon that `slow` gives it.
-    median, end = belief.gap(silence, jnp.minimum((1 + never / active) / 2, 1 - 1e-6)), silence + horizon
-    median = jnp.where(slow < 0.5, jnp.minimum(median, end - 1e-6 * rows["day"]), jnp.maximum(median, end))
+    never_back = belief.active(for_good) / belief.active(jnp.minimum(silence, for_good))
+    median, end = belief.gap(silence, jnp.minimum((1 + never_back) / 2, 1 - 1e-6)), silence + horizon
+    median = jnp.where(slow < 0.5, jnp.minimum(median, end - 1e-6 * day), jnp.maximum(median, end))
+
+    # The process's median alone is too long to test after few orders, as it allows for buyers who take years.
+    due_gap = belief.gap(0 * silence, jnp.full_like(silence, 0.5)) / day
+    lapse_days = jnp.ceil(LAPSE_GAPS * jnp.minimum(due_gap, rows["habit_days"])).clip(*LAPSE_DAYS)
+    window = lapse_days * day
+    own_odds = _odds(belief, silence, window, for_good)
+    # A signal that steps with silence would make a band flap, so here it stays off.
+    smooth = np.array([name not in STEPS for name in SIGNALS])[:, None]
+    own_signals = _signals(rows, belief, own_odds, window) * smooth
+    _, slow_for_own = _corrected(own_odds, own_signals, correction)
     return {
         "risk": stopped + (1 - stopped) * slow,
         "stopped": stopped,
-        "due_gap": belief.gap(0 * silence, jnp.full_like(silence, 0.5)) / rows["day"],
-        "next_gap": median / rows["day"],
+        "lapse": stopped + (1 - stopped) * slow_for_own,
+        "lapse_days": lapse_days,
+        "due_gap": due_gap,
+        "next_gap": median / day,
         "odds": odds.T,
         "signals": signals.T,
     }

@@ -1,3 +1,4 @@
+import re
 from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
@@ -25,6 +26,13 @@ _STATUSES: dict[Meaning, str] = {
     "chargeback chargedback fraud deleted",
 }
 _MEANINGS = {word: meaning for meaning, words in _STATUSES.items() for word in words.split()}
+# Ids and addresses that shops write where they do not know the customer.
+GUEST = re.compile(
+    r"^((guest|gast|anon|anonym|anonymous|unknown|unregistered|undefined|walk[ _-]?in|cash|no[ _-]?(id|customer)"
+    r"|none|null|n/?a|nobody|deleted|redacted)([ _-]?(customer|user|checkout|sale))?|-1(\.0+)?|[-?.]+"
+    r"|(guest|anonymous|unknown|none|walk[_-]?in|no[._-]?(e?mail|reply))@.*)$",
+    re.IGNORECASE,
+)
 
 
 def customer_key(written: str) -> str:
@@ -49,9 +57,9 @@ class Definition(Section):
 
 
 class Bands(Section):
-    """Bands of the chance of having stopped for good."""
+    """Bands of `lapse`, the chance of no order in two of the customer's own usual gaps."""
 
-    moderate: Share = 0.5
+    moderate: Share = 0.4
     """Starts above this."""
     high: Share = 0.7
     """Starts above this."""
@@ -102,6 +110,10 @@ class ChurnConfig(Reading):
     """Where a header leaves it in doubt: whether a yes in that column gives consent, refuses it, or does neither."""
     consent_words: dict[str, bool] = Field(default_factory=dict)
     """Whether your own words give consent, such as {angemeldet: yes, abgemeldet: no}."""
+    guests: list[str] | None = None
+    """Ids that stand for many people, such as [0, WALK-IN]. Default: those that look it. [] takes every id as given."""
+    exchange_rates: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(default_factory=dict)
+    """For orders in several currencies, what one unit of each is worth in your own, such as {EUR: 1, USD: 0.92}."""
     leave_out: dict[Literal["product", "source", "payment"], list[str]] = Field(default_factory=dict)
     """Rows that are no purchases, such as {product: [POSTAGE], source: [pos]}. `*` stands for any text."""
     categories: dict[str, list[str]] = Field(default_factory=dict)
@@ -127,6 +139,11 @@ class ChurnConfig(Reading):
     @classmethod
     def _folded(cls, meanings: dict[str, Any]) -> dict[str, Any]:
         return {loosely(word): meaning for word, meaning in meanings.items()}
+
+    @field_validator("exchange_rates")
+    @classmethod
+    def _in_capitals(cls, rates: dict[str, float]) -> dict[str, float]:
+        return {code.upper(): rate for code, rate in rates.items()}
 
     def category(self, product: str) -> str:
         """The first that it belongs to, or else the product itself."""

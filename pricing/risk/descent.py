@@ -84,5 +84,7 @@ def minimise(loss: Callable[[jax.Array], jax.Array], size: int) -> Descent:
         return (search.best.remaining > TOLERANCE) & (search.best.steps < MAX_STEPS) & ~search.stalled
 
     zero, unknown = jnp.zeros(size), jnp.array(jnp.inf, float)
-    start = _Search(Descent(zero, unknown, unknown, jnp.array(0, int)), zero, unknown, lbfgs.init(zero), jnp.array(False))
+    start = _Search(
+        Descent(zero, unknown, unknown, jnp.array(0, int)), zero, unknown, lbfgs.init(zero), jnp.array(False)
+    )
     return jax.lax.while_loop(goes_on, step, start).best

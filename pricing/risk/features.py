@@ -64,6 +64,14 @@ def latest(purchases: Frame, keys: list[str], streak: int) -> Frame:
     )
 
 
+def with_returns(totals: Frame, refunds: Frame | None, keys: list[str]) -> Frame:
+    """Add `returned` to `latest`'s rows, from `money.refunds`. The model learns from what was spent before returns."""
+    if refunds is None:
+        return totals.with_columns(returned=nw.lit(0.0, nw.Float64))
+    totals = totals.join(refunds.group_by(keys).agg(nw.col("returned").sum()), on=keys, how="left")
+    return totals.with_columns(nw.col("returned").fill_null(0.0))
+
+
 def on_day(states: Columns, day: int | np.ndarray) -> Columns:
     return states | {"silence": day - states["day"].astype(float)}
 
@@ -78,9 +86,12 @@ class Sample:
 
     states: Columns
     buyers: int  # of whom these are a sample
+    refunds: Columns | None  # buyer, day and returned
 
     @classmethod
-    def of(cls, purchases: Frame, totals: Frame, keys: list[str], streak: int) -> "Sample":
+    def of(
+        cls, purchases: Frame, totals: Frame, keys: list[str], streak: int, refunds: Frame | None = None
+    ) -> "Sample":
         """Evenly spaced through the buyers in order of their histories. `totals` is `latest` of the purchases."""
         buyers, order = count(totals), [*_CANONICAL, *keys[1:]]
         wanted = int(np.clip(buyers * SAMPLE_PURCHASES / count(purchases), SAMPLE / 8, SAMPLE))
@@ -91,7 +102,10 @@ class Sample:
         by_buyer = pd.DataFrame({name: rows[name].astype(float) for name in _RUN}).groupby(rows["buyer"], sort=False)
         states = {name: getattr(by_buyer[name], f"cum{how}")().to_numpy() for name, how in _RUN.items()}
         states["kind"] = pd.factorize(rows.get("product", np.zeros(len(rows["day"]))), sort=True)[0]
-        return cls(rows | states | {"next": np.nan_to_num(rows["next"].astype(float), nan=NEVER)}, buyers)
+        states["next"] = np.nan_to_num(rows["next"].astype(float), nan=NEVER)
+        if refunds is None:
+            return cls(rows | states, buyers, None)
+        return cls(rows | states, buyers, fetch(refunds.join(chosen, on=keys).select("buyer", "day", "returned")))
 
     def at(self, day: int, in_order: bool = True) -> Columns:
         """A row for each who had bought by the end of `day`. Only `next` knows anything later."""
@@ -99,6 +113,15 @@ class Sample:
         if in_order:  # of their histories until then
             rows = rows[np.lexsort([self.states[name][rows] for name in ("kind", *reversed(_CANONICAL))])]
         return on_day(take(self.states, rows), day)
+
+    def net_spend(self, buyers: np.ndarray, day: int) -> np.ndarray:
+        """What each of these had spent by the end of `day`, less what they had returned."""
+        rows = self.at(day, in_order=False)
+        spent = pd.Series(rows["spent"], rows["buyer"]).reindex(buyers, fill_value=0.0)
+        if self.refunds is not None:
+            returned = pd.DataFrame(take(self.refunds, self.refunds["day"] <= day)).groupby("buyer")["returned"].sum()
+            spent -= returned.reindex(buyers, fill_value=0.0)
+        return spent.to_numpy()
 
     def last_order(self, as_of: int) -> int:
         return int(self.states["day"][self.states["day"] <= as_of].max())

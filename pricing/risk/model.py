@@ -18,6 +18,7 @@ MOST_EVIDENCE = 10_000  # buyers' worth: shops change, so even a large one's pas
 LEAST_HISTORY = 14  # days before a cut-off
 LEAST_PER_PRODUCT = 20  # repeat buyers, for a product to have a typical gap of its own
 DEFAULT_CYCLE = 45
+SCORES = ("risk", "stopped", "lapse", "lapse_days", "due_gap", "next_gap")
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,21 @@ class Model:
             return np.array([self.log_gaps.get(product, self.log_gap) for product in rows["product"]])
         return np.full(len(rows["day"]), self.log_gap)
 
-    def predict(self, rows: Columns, wanted: tuple[str, ...] = ("risk", "stopped", "due_gap", "next_gap")) -> Columns:
+    def _habit_days(self, rows: Columns) -> np.ndarray:
+        """The mean of a buyer's gaps and one of the shop's cycles, each stretched to the units last bought."""
+        units, stretch = rows["units"], max(self.stretch, 0)
+        own = (rows["day"] - rows["first"]) * (units * rows["orders"] / rows["bought"]) ** stretch
+        return (own + self.cycles(rows) * (units / math.exp(self.log_units)) ** stretch) / rows["orders"]
+
+    def cycles(self, rows: Columns) -> np.ndarray:
+        """The reorder cycle in days: the shop's, or for a pair its product's."""
+        return self.cycle_days * np.exp(self._log_gap(rows) - self.log_gap)
+
+    def predict(self, rows: Columns, wanted: tuple[str, ...] = SCORES) -> Columns:
         """Each row's answer depends on that row alone. Gaps are medians, in days from the last order."""
         log_gap, n, parts = self._log_gap(rows), len(rows["day"]), []
         inputs = process.statistics(rows, log_gap, self.log_units) | calibration.facts(rows, log_gap)
+        inputs["habit_days"] = self._habit_days(rows)
         fixed = (
             np.array(self.process),
             np.array(self.correction),
@@ -76,7 +88,7 @@ def compile_ahead() -> None:
     signals = np.zeros((SAMPLE, len(calibration.SIGNALS)))
     examples = {"signals": signals, "odds": signals[:, :2], "gone": nothing > 0, "weight": nothing, "season": nothing}
     for call in (
-        lambda: process.fit_process(process.statistics(rows, nothing, 0), nothing),
+        lambda: process.descend(process.statistics(rows, nothing, 0), nothing),
         lambda: Model(0, 1, 1, 2, 0, 0, process=process.PRIOR.tolist()).predict(rows),
         lambda: calibration.fit_correction(examples, EXAMPLES),
     ):

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from pricing.errors import Fault, InputError
-from pricing.risk import answers
+from pricing.risk import answers, guests, money
 from pricing.risk.config import ChurnConfig
 from pricing.risk.frames import DAY, Frame, among, distinct, exactly, within_order
 from pricing.tables.config import TableSource
@@ -16,7 +16,7 @@ from pricing.tables.frames import Tally, account, count
 from pricing.tables.reader import Reader, Rows
 
 UNPAID, PAID, CANCELLED = range(3)
-MONEY = {"amount", "price", "total"}
+_RETURNS = "returns or empty lines"
 _NOT_CANCELLED = ("false", "no", "n", "f", "0", "0.0", "-", "null", "na", "n/a", "none", "nat", "nan")
 
 
@@ -24,7 +24,7 @@ def _optional(kind: Kind, *names: str) -> Field:
     return Field(kind, names, required=False)
 
 
-_EMAILS = ("email", "customer email", "email address")
+_EMAILS = ("email", "customer email", "email address", "billing email")
 FIELDS = {
     "customer": Field("id", ("customer id", "customer code", "cust", "cust id", "user id", *_EMAILS), blank=True),
     "date": Field(
@@ -37,6 +37,10 @@ FIELDS = {
     "amount": _optional("number", "line total", "line amount", "revenue", "sales"),
     "price": _optional("number", "unit price"),
     "total": _optional("number", "total price", "order total"),
+    "discount_amount": _optional("number", "total discounts", "order discount"),
+    "line_discount": _optional("number"),
+    "refunded_amount": _optional("number", "refund amount", "amount refunded", "total refunded", "order refund amount"),
+    "currency": _optional("text", "currency code", "order currency", "ccy"),
     "status": _optional("text", "order status", "financial status", "payment status"),
     "cancelled": _optional("text", "canceled", "cancelled at", "canceled at", "is cancelled"),
     "source": _optional("text", "order source"),
@@ -47,8 +51,12 @@ FIELDS = {
 _OF_ORDER = {
     **{"customer": "Email", "date": "Created at", "status": "Financial Status", "cancelled": "Cancelled at"},
     **{"total": "Total", "consent": "Accepts Marketing", "source": "Source", "payment": "Payment Method"},
+    **{"discount_amount": "Discount Amount", "refunded_amount": "Refunded Amount", "currency": "Currency"},
 }
-_OF_LINE = {"order": "Name", "product": "Lineitem name", "quantity": "Lineitem quantity", "price": "Lineitem price"}
+_OF_LINE = {
+    **{"order": "Name", "product": "Lineitem name", "quantity": "Lineitem quantity", "price": "Lineitem price"},
+    "line_discount": "Lineitem discount",
+}
 SHOPIFY = Layout(
     "Shopify",
     ("Name", "Email", "Created at"),
@@ -61,7 +69,7 @@ class Lines:
     """An export's rows, each distinct one once.
 
     `frame` has account and product ("" for none), customer (its key; null for a guest), written, email, order,
-    instant, day, quantity, amount (of the line), state (UNPAID, PAID or CANCELLED), unwanted and consent.
+    instant, day, quantity, amount (of the line, net), state (UNPAID, PAID or CANCELLED), unwanted and consent.
     """
 
     frame: Frame
@@ -70,30 +78,57 @@ class Lines:
     unused: list[str]  # the export's other headers
     layout: str | None
     respelt: bool  # whether any customer is written otherwise than their key
+    notes: list[str]  # on what was not taken at its word
 
 
 def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Lines:
+    """Read an export, with its consent, guests and money settled. `counting` says which lines are purchases."""
     rows = _read_rows(reader, source, config)
     frame, has = answers.with_answers(rows.frame, rows.headers, config)
-    unused = rows.unused + [header for header in rows.headers.values() if header not in has.values()]
-    needs = [(name, "leave_out") for name in config.leave_out]
-    needs += [("product", key) for key in ("categories", "product_separator") if getattr(config, key)]
-    if faults := [Fault(("churn", k), f"needs a {n} column; name it in `columns`") for n, k in needs if n not in has]:
-        raise InputError(faults)
+    _check_columns(has, config)
+    counts = [] if rows.layout else money.unit_counts(frame, has, config)
+    notes = [
+        f"The column '{has[name]}' looks like a count of units, so it is not taken for money. "
+        f"Say which it is with `columns: {{quantity: {has[name]}}}` or `columns: {{{name}: {has[name]}}}`."
+        for name in counts
+    ]
+    frame, has = frame.drop(counts), {name: header for name, header in has.items() if name not in counts}
     if rows.layout and "order" in has:
         keys = ["account"] * ("account" in has)
         frame = frame.with_columns(
             nw.col(name).fill_null(within_order(nw.col(name).max(), *keys)) for name in _OF_ORDER if name in has
         )
-    frame = reader.keep(_distinct(_judged(frame, config, has)))
-    repeats, held = rows.count - count(frame), frame.collect_schema()
+    shared = guests.placeholders(frame, has, config)
+    if shared and config.guests is None:
+        notes.append(guests.note(shared, has))
+    frame = reader.keep(_distinct(_judged(guests.told_apart(frame, has, shared), config, has)))
+    repeats, respelt = rows.count - count(frame), "written" in frame.collect_schema()
     # Only now, as carrying empty columns through the steps above would double their cost.
+    frame = money.with_net_amounts(_with_every_field(frame), has, config, is_shopify=bool(rows.layout))
+    frame = _with_credit_notes(frame, has).select(
+        *("account", "customer", "written", "email", "order", "instant", "product", "quantity", "amount"),
+        *("state", "unwanted", "consent"),
+        day=(nw.col("instant") / DAY).floor().cast(nw.Int32),
+    )
+    unused = rows.unused + [header for header in rows.headers.values() if header not in has.values()]
+    return Lines(_by_product(reader, frame, config), repeats, has, unused, rows.layout, respelt, notes)
+
+
+def _check_columns(has: dict[str, str], config: ChurnConfig) -> None:
+    needs: list[tuple[str, str]] = [(name, "leave_out") for name in config.leave_out]
+    needs += [("product", key) for key in ("categories", "product_separator") if getattr(config, key)]
+    needs += [("currency", "exchange_rates")] if config.exchange_rates else []
+    if faults := [Fault(("churn", k), f"needs a {n} column; name it in `columns`") for n, k in needs if n not in has]:
+        raise InputError(faults)
+
+
+def _with_every_field(frame: Frame) -> Frame:
+    held = frame.collect_schema()
     defaults = {name: nw.lit(None, nw.Float64 if f.kind == "number" else nw.String) for name, f in FIELDS.items()}
     defaults["consent"] = nw.lit(None, nw.Boolean)
     defaults |= {"written": nw.col("customer"), "state": nw.lit(PAID), "unwanted": nw.lit(False)}
     frame = frame.with_columns(**{name: value for name, value in defaults.items() if name not in held})
-    frame = _by_product(reader, _priced(frame, has), config)
-    return Lines(frame, repeats, has, unused, rows.layout, respelt="written" in held)
+    return frame.with_columns(nw.col("account", "product").fill_null(""))
 
 
 def _read_rows(reader: Reader, source: TableSource, config: ChurnConfig) -> Rows:
@@ -151,8 +186,9 @@ def _distinct(frame: Frame) -> Frame:
     """Overlapping exports repeat a row, perhaps with a later status."""
     held = frame.collect_schema()
     same = ("account", "customer", "order", "instant", "product", "quantity", "amount", "price", "total")
-    highest = [nw.col(name).max() for name in ("state", "unwanted") if name in held]
-    lowest = [nw.col(name).min() for name in ("written", "email", "consent") if name in held]
+    rising = ("state", "unwanted", "discount_amount", "line_discount", "refunded_amount")
+    highest = [nw.col(name).max() for name in rising if name in held]
+    lowest = [nw.col(name).min() for name in ("written", "email", "consent", "currency") if name in held]
     return frame.group_by([name for name in same if name in held]).agg(*highest, *lowest)
 
 
@@ -168,24 +204,32 @@ def _by_product(reader: Reader, frame: Frame, config: ChurnConfig) -> Frame:
     return frame.join(named, on="product").drop("product").rename({"category": "product"})
 
 
-def _priced(frame: Frame, has: dict[str, str]) -> Frame:
-    quantity, total = nw.col("quantity").fill_null(1.0), nw.col("total")
-    if "order" in has and MONEY & has.keys() == {"total"}:
-        # A total that is the same on all of an order's lines is the order's.
-        keys = ("account", "customer", "instant")
-        same = within_order(total.min(), *keys) == within_order(total.max(), *keys)
-        total = nw.when(same).then(total / within_order(total.count(), *keys)).otherwise(total)
-    return frame.select(
-        *("customer", "written", "email", "order", "instant", "state", "unwanted", "consent"),
-        nw.col("account", "product").fill_null(""),
-        day=(nw.col("instant") / DAY).floor().cast(nw.Int32),
-        quantity=quantity,
-        amount=nw.coalesce("amount", nw.col("price") * quantity, total),
+def _with_credit_notes(frame: Frame, has: dict[str, str]) -> Frame:
+    """A refunded row below zero is a return, unless it undoes all that it names, or that is marked as cancelled too."""
+    state, amount = nw.col("state"), nw.col("amount")
+    is_credit = (state == CANCELLED) & (amount < 0)
+    if "status" not in has or not count(frame.filter(is_credit)):
+        return frame
+    frame = frame.with_columns(
+        sold=nw.when((state == PAID) & (amount > 0)).then(amount).otherwise(0.0),
+        credited=nw.when(is_credit).then(amount.abs()).otherwise(0.0),
+        voided=nw.when((state != PAID) & (amount > 0)).then(amount).otherwise(0.0),
     )
 
+    def named(column: str) -> nw.Expr:
+        """The sum over the row's product in its order or, if it names none, over the order."""
+        total, keys = nw.col(column).sum(), ("account", "customer")
+        of_order, of_product = within_order(total, *keys), within_order(total, *keys, "product")
+        return nw.when(nw.col("product") == "").then(of_order).otherwise(of_product).fill_null(0.0)
 
-def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
-    """The lines that are purchases by the end of `as_of`, and what became of the others."""
+    frame = frame.with_columns(**{column: named(column) for column in ("sold", "credited", "voided")})
+    sold = nw.col("sold")
+    is_return = is_credit & (nw.col("voided") == 0) & ((sold == 0) | (nw.col("credited") < sold - 0.005))
+    return frame.with_columns(state=nw.when(is_return).then(PAID).otherwise(state))
+
+
+def _reasons(lines: Lines, as_of: int | None) -> tuple[Frame, dict[str, nw.Expr]]:
+    """The lines, and each reason for which one may be no purchase by the end of `as_of`."""
     frame, cancelled = lines.frame, nw.col("state") == CANCELLED
     late = nw.lit(False) if as_of is None else nw.col("day") > as_of
     if "order" in lines.headers and {"status", "cancelled"} & set(lines.headers):
@@ -195,18 +239,29 @@ def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
         for i, (rows, keys) in enumerate(scopes):
             frame = frame.join(rows.group_by(keys).agg(nw.len().alias(f"undone{i}")), on=keys, how="left")
             cancelled |= nw.col(f"undone{i}") > 0
-    reasons = {
+    return frame, {
         "without a customer id": nw.col("customer").is_null(),
         "without a date": nw.col("day").is_null(),
         "after as_of": late,
         "cancelled or refunded": cancelled,
         "unpaid": nw.col("state") == UNPAID,
-        "returns or empty lines": (nw.col("quantity") <= 0) | (nw.col("amount") < 0),
+        _RETURNS: money.NO_PURCHASE,
         "named in leave_out": nw.col("unwanted"),
     }
-    kept, tally = account(frame, reasons)
+
+
+def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
+    """The lines that are purchases by the end of `as_of`, and what became of the others."""
+    kept, tally = account(*_reasons(lines, as_of))
     repeats = {"repeated in the columns used": lines.repeats} if lines.repeats else {}
     return kept, Tally(tally.read + lines.repeats, repeats | tally.left_out)
+
+
+def returns(lines: Lines, as_of: int | None) -> Frame:
+    """The lines that gave money back by the end of `as_of`. They are no purchases, but they come off revenue."""
+    frame, reasons = _reasons(lines, as_of)
+    others = (~applies.fill_null(False) for reason, applies in reasons.items() if reason != _RETURNS)
+    return frame.filter(nw.col("amount") < 0, *others)
 
 
 def product_purchases(lines: Frame) -> Frame:

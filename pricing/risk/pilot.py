@@ -52,10 +52,10 @@ def conversion(sample: Sample, as_of: int, horizon: int, config: ChurnConfig) ->
     daily = [sample.at(day, in_order=False) for day in days]
     rows = stacked([take(each, is_repeat(each, config.repeat)) for each in daily])
     converted = rows["next"] <= rows["day"] + rows["silence"] + window
-    stopped = learn(sample, days[0], horizon).predict(rows, ("stopped",))["stopped"]
+    found = learn(sample, days[0], horizon).predict(rows, ("lapse", "lapse_days"))
     printed = printed_score(rows)[0]
     banded = {
-        "stopped": (BANDS, band_of(stopped, config.bands)),
+        "lapse": (BANDS, band_of(found, rows["silence"], config.bands)),
         "paper_formula": (PAPER_BANDS, np.searchsorted([0.5, 0.7], printed) + (printed >= 1)),
     }
     for score, (names, band) in banded.items():
@@ -74,7 +74,7 @@ def conversion(sample: Sample, as_of: int, horizon: int, config: ChurnConfig) ->
 
 def campaign_test(conversions: list[Row], test: CampaignTest) -> Row | None:
     """None where there is no baseline to start from."""
-    baseline = test.baseline or mean_of(conversions, "conversion", "buyer_days", score="stopped")
+    baseline = test.baseline or mean_of(conversions, "conversion", "buyer_days", score="lapse")
     if not baseline or baseline == 1:
         return None
     method = "two-sided z-test of two proportions, with a fixed sample"

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pricing.errors import InputError
-from pricing.risk import paper
+from pricing.risk import money, paper
+from pricing.risk.calibration import LAPSE_GAPS
 from pricing.risk.config import BANDS, Bands, ChurnConfig
-from pricing.risk.features import Sample, latest, on_day
+from pricing.risk.features import Sample, latest, on_day, with_returns
 from pricing.risk.frames import Frame
 from pricing.risk.model import Model, learn
 from pricing.risk.orders import product_purchases, purchases
@@ -21,9 +22,26 @@ LONGEST = 3650  # days ahead that a date is given for
 CUSTOMER = ["customer"]
 
 
-def band_of(score: np.ndarray, bands: Bands) -> np.ndarray:
-    """Its place in BANDS."""
-    return np.searchsorted([bands.moderate, bands.high, bands.lost], score)
+def between_edges(chance: np.ndarray, bands: Bands) -> np.ndarray:
+    """The place in BANDS that the edges give a chance."""
+    return np.searchsorted([bands.moderate, bands.high, bands.lost], chance)
+
+
+def band_of(found: Columns, silence: np.ndarray, bands: Bands) -> np.ndarray:
+    """Each buyer's place in BANDS, from the model's `lapse` and `lapse_days`.
+
+    Whatever their chance, nobody needs winning back before their usual gap has passed, and nobody who has already let
+    two whole windows go by is at low risk.
+    """
+    window = found["lapse_days"]
+    band = between_edges(found["lapse"].round(6), bands)
+    band = np.where(silence > 2 * window, np.maximum(band, BANDS.index("moderate")), band)
+    return np.where(silence > window / LAPSE_GAPS, band, BANDS.index("low"))
+
+
+def usual_in_horizon(total: np.ndarray, rows: Columns, model: Model) -> np.ndarray:
+    """How much of `total`, such as spending or orders, a horizon would see if each buyer kept their pace."""
+    return np.maximum(total, 0) / (rows["day"] - rows["first"] + model.cycles(rows)) * model.horizon_days
 
 
 def whole_days(gap: np.ndarray) -> np.ndarray:
@@ -60,22 +78,24 @@ def _reasons(rows: Columns, days_per_unit: np.ndarray, stretch: float) -> np.nda
 
 
 def scored(totals: Columns, as_of: int, model: Model, config: ChurnConfig) -> Columns:
-    """From rows of `features.latest`."""
+    """From rows of `features.latest`, with `returned`."""
     rows = on_day(totals, as_of)
     found, lasting, (printed, scenario) = model.predict(rows), paper.durations(rows), paper.printed_score(rows)
-    stopped, last = found["stopped"].round(6), rows["day"]
-    band = band_of(stopped, config.bands)
+    lapse, last = found["lapse"].round(6), rows["day"]
+    band = band_of(found, rows["silence"], config.bands)
     expected = band < BANDS.index("lost")
     reminder = last + whole_days(found["due_gap"]) - config.remind_days_before
-    spend_a_day = rows["spent"] / (last - rows["first"] + model.cycle_days)
+    usual_revenue = usual_in_horizon(rows["spent"] - rows["returned"], rows, model)
     return {
         **{key: totals[key] for key in ("customer", "product") if key in totals},
         "risk": found["risk"].round(6),
-        "stopped": stopped,
+        "stopped": found["stopped"].round(6),
+        "lapse": lapse,
+        "lapse_days": found["lapse_days"].astype(np.int64),
         "band": np.array(BANDS, object)[band],
         "next_order": _dates(np.maximum(last + whole_days(found["next_gap"]), as_of + 1), expected),
         "remind_on": _dates(np.maximum(reminder, as_of + 1), expected),
-        "revenue_at_risk": (stopped * spend_a_day * model.horizon_days).round(2),
+        "revenue_at_risk": (lapse * usual_revenue).round(2),
         "reason": _reasons(rows, lasting["mean_days_per_unit"], model.stretch),
         "orders": rows["orders"].astype(np.int64),
         "last_order": _dates(last),
@@ -87,18 +107,29 @@ def scored(totals: Columns, as_of: int, model: Model, config: ChurnConfig) -> Co
     }
 
 
-def _purchases(reader: Reader, lines: Mapping[str, Any], as_of: int) -> Frame:
+def _until(reader: Reader, lines: Mapping[str, Any], as_of: int) -> Frame:
     columns = {name: np.asarray(lines[name], object) for name in ("customer", "product")}
     columns |= {name: np.asarray(lines[name], float) for name in ("day", "quantity", "amount")}
     frame = reader.lazy(columns).with_columns(nw.col("day").cast(nw.Int32), nw.col("product").fill_null(""))
-    returned = (nw.col("quantity") <= 0) | (nw.col("amount") < 0)
-    return purchases(product_purchases(frame.filter(nw.col("day") <= as_of, ~returned.fill_null(False))))
+    return frame.filter(nw.col("day") <= as_of)
+
+
+def _purchases(lines: Frame) -> Frame:
+    return purchases(product_purchases(lines.filter(~money.NO_PURCHASE.fill_null(False))))
 
 
 def fit(lines: Mapping[str, Any], as_of: int, config: ChurnConfig) -> Model:
-    """`lines` are paid and distinct, in columns customer, product, day, quantity and amount."""
+    """Learn one account's model from its lines up to the end of the day `as_of`.
+
+    `lines` are paid and distinct, in columns customer, product, day, quantity and amount. One whose quantity or amount
+    is below zero is a return.
+
+    Raises:
+        InputError: if there is no purchase.
+        ConvergenceError: if the model cannot be fitted.
+    """
     reader, streak = Reader(), config.repeat.orders
-    bought = reader.keep(_purchases(reader, lines, as_of))
+    bought = reader.keep(_purchases(_until(reader, lines, as_of)))
     if not count(bought):
         raise InputError(f"there is no purchase by {np.datetime64(as_of, 'D')} to learn from")
     totals = reader.keep(latest(bought, CUSTOMER, streak))
@@ -108,5 +139,8 @@ def fit(lines: Mapping[str, Any], as_of: int, config: ChurnConfig) -> Model:
 def score(lines: Mapping[str, Any], as_of: int, model: Model, config: ChurnConfig) -> Columns:
     """The columns of churn.csv, for each customer with a purchase among `lines`, which are as for `fit`."""
     reader = Reader()
-    totals = latest(_purchases(reader, lines, as_of), CUSTOMER, config.repeat.orders)
+    frame = _until(reader, lines, as_of)
+    bought, returned = _purchases(frame), frame.filter(money.RETURNED)
+    refunds = money.refunds(returned, bought, CUSTOMER) if count(returned) else None
+    totals = with_returns(latest(bought, CUSTOMER, config.repeat.orders), refunds, CUSTOMER)
     return scored(fetch(totals.sort(CUSTOMER)), as_of, model, config)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from pricing.results import Block, Chart, Heading, Note, Table
-from pricing.risk.config import ChurnConfig
+from pricing.risk.config import BANDS, ChurnConfig
 from pricing.risk.findings import EVERYONE, REPEATED, Account, iso, mean_of
-from pricing.risk.orders import MONEY
+from pricing.risk.money import MONEY
 from pricing.tables.fields import listed
 from pricing.tables.frames import Tally
 
@@ -63,13 +63,27 @@ def _scores(account: Account, has: dict[str, str]) -> Iterator[Block]:
     )
     shown = 3 if MONEY & has.keys() else 2
     rows = [[band, f"{n:,}", f"{account.revenue_at_risk[band]:,.0f}"][:shown] for band, n in account.bands.items()]
-    yield Table(["chance of having stopped", "customers", "revenue at risk"][:shown], rows)
+    yield "Bands follow `lapse`: the chance that a customer lets two more of their own usual gaps pass with no order."
+    yield Table(["band", "customers", "revenue at risk"][:shown], rows)
     consent = (
         f"without {account.counts['withheld']:,} who have not consented"
         if "consent" in has
         else "unchecked for consent, as no column gives it"
     )
     yield f"churn_contacts.csv lists {account.counts['contacts']:,} to remind or win back, {consent}."
+
+
+def _outcomes(account: Account) -> Table:
+    tested, rows = account.tables["bands"], []
+    totals = [name for name in ("revenue_at_risk", "revenue_lost") if name in tested[0]]
+    for band in BANDS:
+        if of_band := [row for row in tested if row["band"] == band]:
+            shares = [mean_of(of_band, name, "windows_ended") for name in ("lapse", "lapsed")]
+            shares.append(mean_of(of_band, "no_order", "customers"))
+            customers, *revenue = (f"{sum(row[name] for row in of_band):,.0f}" for name in ("customers", *totals))
+            rows.append([band, customers, *("-" if share is None else f"{share:.0%}" for share in shares), *revenue])
+    headings = ["band", "customers", "lapse", "lapsed", f"no order in {account.model.horizon_days} days"]
+    return Table(headings + [name.replace("_", " ") for name in totals], rows)
 
 
 def _tests(account: Account) -> Iterator[Block]:
@@ -86,6 +100,9 @@ def _tests(account: Account) -> Iterator[Block]:
             )
             rows.append([label, *("-" if x is None else f"{x:.3f}" for x in found)])
         yield Table(["score", "AUC", "Brier", "AUC, 2+ orders", "Brier, 2+ orders"], rows)
+    if account.tables["bands"]:
+        yield "What became of the customers in each band at those cut-offs:"
+        yield _outcomes(account)
     if dates := account.tables["dates"]:
         ours, fixed = (mean_of(dates, "mae_days", "orders", method=method) for method in ("next_order", "fixed delay"))
         yield f"Next-order dates missed by {ours:.1f} days on average, and a fixed delay by {fixed:.1f}."
@@ -126,11 +143,11 @@ def charts(accounts: list[Account]) -> Iterator[Chart]:
     for account in accounts[:MOST_TOLD]:
         of = f" ({account.name})" * bool(account.name)
         counts = Table(["band", "customers"], [[band, n] for band, n in account.bands.items()])
-        yield Chart(f"Customers by their chance of having stopped{of}", "bar", "count", counts, "band", "customers")
+        yield Chart(f"Customers by band{of}", "bar", "count", counts, "band", "customers")
         if rows := [row for row in account.tables["calibration"] if row["score"] in _SCORES]:
             points = Table.of(rows, ["score", "predicted", "no_order"])
             title = f"Share who ordered nothing, against the score at past cut-offs{of}"
             yield Chart(title, "point", "share", points, "predicted", "no_order", "score")
-        if rows := [row for row in account.tables["conversion"] if row["score"] == "stopped"]:
+        if rows := [row for row in account.tables["conversion"] if row["score"] == "lapse"]:
             title = f"Repeat customers who ordered within {rows[0]['window_days']} days{of}"
             yield Chart(title, "bar", "share", Table.of(rows, ["band", "conversion"]), "band", "conversion")

@@ -13,18 +13,18 @@ import pandas as pd
 
 from pricing.errors import Fault, InputError
 from pricing.inputs.days import day_of
-from pricing.results import Block, Chart, Progress, Result, Table, from_text
+from pricing.results import Block, Chart, Note, Progress, Result, Table, from_text
 from pricing.risk import answers, story
 from pricing.risk.config import ChurnConfig
 from pricing.risk.findings import Account, iso
 from pricing.risk.frames import Frame, distinct
-from pricing.risk.orders import Lines, counting, read_lines
-from pricing.tables.frames import fetch
+from pricing.risk.orders import Lines, counting, read_lines, returns
+from pricing.tables.frames import count, fetch
 from pricing.tables.reader import Reader
 
 MOST_ACCOUNTS = 200
 STRAY_DAYS, STRAY_SHARE = 365, 0.01
-TABLES = ("backtest", "calibration", "dates", "conversion", "definitions")
+TABLES = ("backtest", "calibration", "bands", "dates", "conversion", "definitions")
 _NAMES = ("account", "customer", "product", "email")
 _DATES = ("next_order", "remind_on", "last_order", "send_on")
 
@@ -62,7 +62,7 @@ def _about_customers(lines: Lines, every: Frame, bought: Frame, time_zone: str) 
 
 
 class ChurnResult(Result):
-    """Each customer's risk of ordering nothing, and of having stopped for good."""
+    """Each customer's risk of ordering nothing, their band, and whom to contact."""
 
     def __init__(self, config: ChurnConfig, folder: Path, progress: Progress) -> None:
         if config.orders is None:
@@ -77,6 +77,8 @@ class ChurnResult(Result):
             raise InputError([Fault(("churn", "orders"), f"has no purchase to score. {self.tally}")])
         names, as_of = _accounts(lines, bought), _last_day(bought) if as_of is None else as_of
         self._config, self._headers, self._unused, self._layout = config, lines.headers, lines.unused, lines.layout
+        self._notes, returned = lines.notes, reader.keep(returns(lines, as_of))
+        has_returns = count(returned) > 0
         loading.join()
         from pricing.risk.account import Scorer
         from pricing.risk.model import compile_ahead
@@ -86,8 +88,9 @@ class ChurnResult(Result):
         self.as_of, self.accounts = iso(as_of), list[Account]()
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
-            every, own = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought))
-            self.accounts.append(scorer.account(name, own, _about_customers(lines, every, own, config.time_zone)))
+            every, own, back = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought, returned))
+            about = _about_customers(lines, every, own, config.time_zone)
+            self.accounts.append(scorer.account(name, own, back if has_returns else None, about))
         self._files = {name: held.getvalue() for name, held in scorer.files.items()}
 
     def _table(self, name: str) -> Table:
@@ -129,6 +132,11 @@ class ChurnResult(Result):
         return self._table("calibration").frame()
 
     @property
+    def bands(self) -> pd.DataFrame:
+        """What became of each band's customers after past cut-offs."""
+        return self._table("bands").frame()
+
+    @property
     def dates(self) -> pd.DataFrame:
         """The errors of `next_order` and of a fixed delay."""
         return self._table("dates").frame()
@@ -152,6 +160,7 @@ class ChurnResult(Result):
             "columns": self._headers,
             "unused_columns": self._unused,
             "rows": self.tally.summary(),
+            "notes": self._notes,
             "customers": sum(account.customers for account in self.accounts),
             "accounts": [story.summary(account) for account in self.accounts],
             "backtest": self._table("backtest").records(),
@@ -160,8 +169,12 @@ class ChurnResult(Result):
     def files(self) -> dict[str, Table | bytes]:
         return {**self._files, **{f"churn_{name}.csv": table for name in TABLES if (table := self._table(name)).rows}}
 
+    def files_with_ids(self) -> set[str]:
+        return set(self._files)
+
     def story(self) -> Iterator[Block]:
-        return story.told(self.accounts, self.tally, self._headers, self._unused, self._config)
+        yield from story.told(self.accounts, self.tally, self._headers, self._unused, self._config)
+        yield from map(Note, self._notes)
 
     def charts(self) -> Iterator[Chart]:
         return story.charts(self.accounts)

@@ -1,0 +1,140 @@
+"""What an order line brought in: after discounts and refunds, in one currency, and never a count of units."""
+
+import narwhals as nw
+
+from pricing.errors import Fault, InputError
+from pricing.risk.config import ChurnConfig
+from pricing.risk.frames import Frame, distinct, exactly, within_order
+from pricing.tables.fields import listed, loosely
+from pricing.tables.frames import fetch
+
+MONEY = {"amount", "price", "total"}  # the fields, any of which gives revenue
+RETURNED = (nw.col("quantity") < 0) | (nw.col("amount") < 0)
+NO_PURCHASE = RETURNED | (nw.col("quantity") == 0)
+_MAY_COUNT_UNITS = ("sales", "amount", "total")  # headers
+_FEW_UNITS = 3
+_NO_CURRENCY = "BLANK"
+_ORDER = ("account", "customer", "instant")  # with its number, these tell an order
+
+
+def unit_counts(frame: Frame, has: dict[str, str], config: ChurnConfig) -> list[str]:
+    """The fields that were taken for money by their headers alone, but whose cells look like counts of units.
+
+    Raises:
+        InputError: if such a column stands beside a price, since revenue then depends on which it is.
+    """
+    guessed = [name for name in ("amount", "total") if name in has and name not in config.columns]
+    found: list[str] = [
+        name for name in guessed if loosely(has[name]) in _MAY_COUNT_UNITS and _counts_units(frame, name, has)
+    ]
+    if found and "price" in has and "quantity" not in has:
+        header = has[found[0]]
+        remedy = f"say `columns: {{quantity: {header}}}` or `columns: {{{found[0]}: {header}}}`"
+        raise InputError([Fault(("churn", "columns"), f"the column '{header}' may hold units or money; {remedy}")])
+    return found
+
+
+def _counts_units(frame: Frame, name: str, has: dict[str, str]) -> bool:
+    value = nw.col(name)
+    is_no_count = value != (nw.col("quantity") if "quantity" in has else value.floor())
+    positive = frame.filter(value > 0)
+    found = fetch(positive.select(others=is_no_count.fill_null(True).cast(nw.Int32).sum(), least=value.min()))
+    if found["others"][0] != 0:
+        return False
+    # Whole amounts of money are common. They are doubted only where they are tiny, or are headed "sales".
+    return "quantity" in has or loosely(has[name]) == "sales" or found["least"][0] <= _FEW_UNITS
+
+
+def with_net_amounts(frame: Frame, has: dict[str, str], config: ChurnConfig, is_shopify: bool) -> Frame:
+    """Set `amount` to what each line brought in, and an empty `quantity` to one. `frame` has a column for every field.
+
+    A return is below zero, whether the export signs its quantity, its amount or both.
+    """
+    quantity, total = nw.col("quantity").fill_null(1.0), nw.col("total")
+    if "order" in has and MONEY & has.keys() == {"total"}:
+        total = nw.when(_is_the_orders(total)).then(total / within_order(total.count(), *_ORDER)).otherwise(total)
+    amount = nw.coalesce("amount", nw.col("price") * quantity, total)
+    frame = frame.with_columns(quantity=quantity, amount=amount)
+    frame = frame.with_columns(amount=nw.when(RETURNED).then(nw.col("amount").abs() * -1).otherwise("amount"))
+    if MONEY & has.keys():
+        frame = _in_one_currency(_less_deductions(frame, has, is_shopify), has, config)
+    return frame
+
+
+def _is_the_orders(value: nw.Expr) -> nw.Expr:
+    """A figure that is the same on all the lines of an order that have one is the order's, and not each line's."""
+    return within_order(value.min(), *_ORDER) == within_order(value.max(), *_ORDER)
+
+
+def _order_sum(name: str) -> nw.Expr:
+    """A line with no order number is an order of its own."""
+    return nw.coalesce(within_order(nw.col(name).sum(), *_ORDER), name)
+
+
+def _of_order(name: str) -> nw.Expr:
+    """An order's figure, whether the export gives it once, on every line, or line by line."""
+    value = nw.col(name)
+    return nw.when(_is_the_orders(value)).then(within_order(value.max(), *_ORDER)).otherwise(_order_sum(name)).abs()
+
+
+def _less_deductions(frame: Frame, has: dict[str, str], is_shopify: bool) -> Frame:
+    """Spread each order's discounts and refunds over its lines, in proportion to their amounts."""
+    is_gross = "price" in has and "amount" not in has  # amounts and totals are net of discounts already
+    discounts = {"discount_amount", "line_discount"} & has.keys() if is_gross else set()
+    has_total = is_shopify and "total" in has  # elsewhere a total may be a line's
+    if not (discounts or "refunded_amount" in has or (is_gross and has_total)):
+        return frame
+    sold = nw.when(~RETURNED).then("amount")
+    frame = frame.with_columns(sold=sold).with_columns(
+        gross=_order_sum("sold"),
+        # An order's discount includes those of its lines.
+        discount=nw.max_horizontal(_of_order("discount_amount"), _order_sum("line_discount").abs()).fill_null(0.0),
+        refund=_of_order("refunded_amount").fill_null(0.0),
+    )
+    gross, refund, total = nw.col("gross"), nw.col("refund"), nw.col("total")
+    charged = gross - nw.col("discount") if discounts else gross
+    if has_total:
+        # The total and the refund both include tax and shipping, which the lines do not.
+        charged = nw.min_horizontal(charged, total)
+        refund = nw.when(total > 0).then(refund * charged / total).otherwise(refund)
+    net = sold * (charged - refund).clip(lower_bound=0.0) / gross
+    return frame.with_columns(amount=nw.when(~RETURNED & (gross > 0)).then(net).otherwise("amount"))
+
+
+def _in_one_currency(frame: Frame, has: dict[str, str], config: ChurnConfig) -> Frame:
+    """Convert by `exchange_rates`. Without them, each account must have only one currency."""
+    if "currency" not in has:
+        return frame
+    priced = frame.filter(nw.col("amount") != 0)
+    if not config.exchange_rates:
+        named = priced.drop_nulls("currency").with_columns(nw.col("currency").str.to_uppercase())
+        counts = fetch(named.group_by("account").agg(nw.col("currency").n_unique()))["currency"]
+        if (counts > 1).any():
+            raise _needs_rates(has, distinct(named, "currency"))
+        return frame
+    written = distinct(priced.with_columns(nw.col("currency").fill_null(_NO_CURRENCY)), "currency")
+    if missing := [code for code in written if code.upper() not in config.exchange_rates]:
+        raise _needs_rates(has, missing)
+    frame, rate = frame.with_columns(nw.col("currency").fill_null(_NO_CURRENCY)), nw.lit(1.0)
+    for code in written:
+        rate = nw.when(nw.col("currency") == code).then(config.exchange_rates[code.upper()]).otherwise(rate)
+    return frame.with_columns(nw.col("amount") * rate)
+
+
+def _needs_rates(has: dict[str, str], currencies: list[str]) -> InputError:
+    message = (
+        f"needs a rate for {listed(currencies)}, as amounts in the currencies of the column '{has['currency']}' cannot "
+        "be added; give what one unit of each is worth in your own, such as {EUR: 1, USD: 0.92}"
+    )
+    return InputError([Fault(("churn", "exchange_rates"), message)])
+
+
+def refunds(returned: Frame, bought: Frame, keys: list[str]) -> Frame:
+    """`keys`, day and `returned`: the money that went back to each buyer, from the lines that are returns.
+
+    A return from before a buyer's first purchase in `bought` belongs to an order that the export does not cover.
+    """
+    first = bought.group_by(keys).agg(first=nw.col("day").min())
+    covered = returned.join(first, on=keys).filter(nw.col("day") >= nw.col("first"))
+    money = exactly(nw.col("amount").fill_null(0.0).abs().clip(0, 1e12), 20)
+    return covered.select(*keys, "day", returned=money)
