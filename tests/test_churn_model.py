@@ -231,6 +231,16 @@ def test_the_optimiser_fails_loudly(monkeypatch):
         descended(rosenbrock)
 
 
+@pytest.mark.parametrize("gap", [1, 30, 365])
+def test_a_large_shop_of_identical_buyers_converges(gap):
+    orders = np.random.default_rng(0).integers(1, 41, 9000)
+    days = np.concatenate([np.arange(n) * gap for n in orders])
+    lines = buyer(days).assign(customer=np.repeat(np.arange(len(orders)), orders).astype(str))
+    found = pd.DataFrame(score(lines, days.max(), fit(lines, days.max(), CONFIG), CONFIG))
+    assert set(found.band[found.orders == 40]) == {"low"}
+    assert found.lapse[found.orders < 20].min() > 0.95
+
+
 def test_a_fit_that_fails_gives_no_scores(lines, monkeypatch):
     def spoilt(*arguments, statistics=process.statistics):
         found = statistics(*arguments)

@@ -185,6 +185,7 @@ def test_zero_is_somebody_only_where_nothing_speaks_against_it(bought):
     assert "0" in customers(shop_with(0), guests=[])
     assert "7" not in customers(shop_with(0), guests=["7"])
     assert "daily" in customers(shop_with("daily", orders=20))
+    assert bought(shop_with(0).query("customer_id == 0").to_csv())[0].customer.nunique() == 60
 
 
 def test_a_customer_who_checks_out_as_a_guest_has_still_ordered(bought):

@@ -56,7 +56,7 @@ def minimise(loss: Callable[[jax.Array], jax.Array], size: int) -> Descent:
     """From zero. It backtracks within its one loop, so that the loss is compiled only once."""
     import optax  # only while tracing, which a saved kernel skips
 
-    lbfgs = optax.scale_by_lbfgs(memory_size=size)
+    lbfgs = optax.scale_by_lbfgs(memory_size=3 * size)  # a long memory saves steps, which cost far more
 
     def step(search: _Search) -> _Search:
         best = search.best._replace(steps=search.best.steps + 1)

@@ -23,10 +23,9 @@ def placeholders(frame: Frame, has: dict[str, str], config: ChurnConfig) -> list
     top = fetch(marked.sort("odd", "rows", "customer", descending=True).head(_MOST_IDS))
     rows = dict(zip(top["customer"], top["rows"], strict=True))
     named, ordinary = [each for each in rows if GUEST.match(each)], list(top["customer"][~top["odd"]][:BUSIEST])
-    if not ordinary:
-        return named
     # Each suspect's rows, as a multiple of those of a busy customer who is above suspicion.
-    suspects = {each: rows[each] / rows[ordinary[0]] for each in rows if re.match(_ROUND_NUMBER, each)}
+    round_numbers = [each for each in rows if re.match(_ROUND_NUMBER, each)]
+    suspects = {each: rows[each] / rows[ordinary[0] if ordinary else each] for each in round_numbers}
     if len(ordinary) == BUSIEST:
         busy = rows[ordinary[-1]]
         suspects |= {each: rows[each] / busy for each in ordinary if rows[each] > 2 * busy}
@@ -50,12 +49,11 @@ def _is_shared(frame: Frame, has: dict[str, str], suspect: str, volume: float) -
     addresses = len({address.lower() for address in distinct(own, "email")}) if "email" in has else 0
     if not re.match(_ROUND_NUMBER, suspect):
         return addresses >= 10 or (volume >= 10 and orders >= 2 * days_active)
-    if addresses:
-        return addresses > 1
     # Where ids count up from zero, zero is somebody.
-    low_numbers = frame.filter(nw.col("customer").str.contains(_LOW_NUMBER))
-    is_out_of_sequence = float(suspect) == 0 and not count(low_numbers)
-    return is_out_of_sequence or (volume > 2 and orders >= 10)
+    others = frame.filter(nw.col("customer") != suspect)
+    low_numbers = others.filter(nw.col("customer").str.contains(_LOW_NUMBER))
+    is_out_of_sequence = float(suspect) == 0 and count(others) > 0 and not count(low_numbers)
+    return addresses > 1 or is_out_of_sequence or (volume > 2 and orders >= 10)
 
 
 def told_apart(frame: Frame, has: dict[str, str], shared: list[str]) -> Frame:

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pricing.risk import calibration, process
 from pricing.risk.features import SAMPLE, Sample, stacked
@@ -47,7 +48,8 @@ class Model:
 
     def _log_gap(self, rows: Columns) -> np.ndarray:
         if self.log_gaps:
-            return np.array([self.log_gaps.get(product, self.log_gap) for product in rows["product"]])
+            which, products = pd.factorize(rows["product"])
+            return np.array([self.log_gaps.get(product, self.log_gap) for product in products], float)[which]
         return np.full(len(rows["day"]), self.log_gap)
 
     def _habit_days(self, rows: Columns) -> np.ndarray:

@@ -7,11 +7,13 @@ from pricing.risk.config import ChurnConfig
 from pricing.risk.frames import Frame, distinct, exactly, within_order
 from pricing.tables.fields import listed, loosely
 from pricing.tables.frames import fetch
+from pricing.tables.reader import Reader
 
 MONEY = {"amount", "price", "total"}  # the fields, any of which gives revenue
 RETURNED = (nw.col("quantity") < 0) | (nw.col("amount") < 0)
 NO_PURCHASE = RETURNED | (nw.col("quantity") == 0)
 _MAY_COUNT_UNITS = ("sales", "amount", "total")  # headers
+DEDUCTIONS = ("discount_amount", "line_discount", "refunded_amount")
 _FEW_UNITS = 3
 _NO_CURRENCY = "BLANK"
 _ORDER = ("account", "customer", "instant")  # with its number, these tell an order
@@ -45,8 +47,8 @@ def _counts_units(frame: Frame, name: str, has: dict[str, str]) -> bool:
     return "quantity" in has or loosely(has[name]) == "sales" or found["least"][0] <= _FEW_UNITS
 
 
-def with_net_amounts(frame: Frame, has: dict[str, str], config: ChurnConfig, is_shopify: bool) -> Frame:
-    """Set `amount` to what each line brought in, and an empty `quantity` to one. `frame` has a column for every field.
+def with_amounts(frame: Frame, has: dict[str, str], config: ChurnConfig) -> Frame:
+    """Give each line an `amount`, in one currency, and a `quantity`. `frame` has a column for every field.
 
     A return is below zero, whether the export signs its quantity, its amount or both.
     """
@@ -56,9 +58,7 @@ def with_net_amounts(frame: Frame, has: dict[str, str], config: ChurnConfig, is_
     amount = nw.coalesce("amount", nw.col("price") * quantity, total)
     frame = frame.with_columns(quantity=quantity, amount=amount)
     frame = frame.with_columns(amount=nw.when(RETURNED).then(nw.col("amount").abs() * -1).otherwise("amount"))
-    if MONEY & has.keys():
-        frame = _in_one_currency(_less_deductions(frame, has, is_shopify), has, config)
-    return frame
+    return _in_one_currency(frame, has, config) if "currency" in has and MONEY & has.keys() else frame
 
 
 def _is_the_orders(value: nw.Expr) -> nw.Expr:
@@ -77,8 +77,11 @@ def _of_order(name: str) -> nw.Expr:
     return nw.when(_is_the_orders(value)).then(within_order(value.max(), *_ORDER)).otherwise(_order_sum(name)).abs()
 
 
-def _less_deductions(frame: Frame, has: dict[str, str], is_shopify: bool) -> Frame:
-    """Spread each order's discounts and refunds over its lines, in proportion to their amounts."""
+def less_deductions(reader: Reader, frame: Frame, has: dict[str, str], is_shopify: bool) -> Frame:
+    """Spread each order's discounts and refunds over its lines, in proportion to their amounts.
+
+    `frame` is from `with_amounts`.
+    """
     is_gross = "price" in has and "amount" not in has  # amounts and totals are net of discounts already
     discounts = {"discount_amount", "line_discount"} & has.keys() if is_gross else set()
     has_total = is_shopify and "total" in has  # elsewhere a total may be a line's
@@ -98,13 +101,12 @@ def _less_deductions(frame: Frame, has: dict[str, str], is_shopify: bool) -> Fra
         charged = nw.min_horizontal(charged, total)
         refund = nw.when(total > 0).then(refund * charged / total).otherwise(refund)
     net = sold * (charged - refund).clip(lower_bound=0.0) / gross
-    return frame.with_columns(amount=nw.when(~RETURNED & (gross > 0)).then(net).otherwise("amount"))
+    frame = frame.with_columns(amount=nw.when(~RETURNED & (gross > 0)).then(net).otherwise("amount"))
+    return reader.keep(frame)  # or each later use would sum the orders again
 
 
 def _in_one_currency(frame: Frame, has: dict[str, str], config: ChurnConfig) -> Frame:
     """Convert by `exchange_rates`. Without them, each account must have only one currency."""
-    if "currency" not in has:
-        return frame
     priced = frame.filter(nw.col("amount") != 0)
     if not config.exchange_rates:
         named = priced.drop_nulls("currency").with_columns(nw.col("currency").str.to_uppercase())
@@ -118,7 +120,7 @@ def _in_one_currency(frame: Frame, has: dict[str, str], config: ChurnConfig) -> 
     frame, rate = frame.with_columns(nw.col("currency").fill_null(_NO_CURRENCY)), nw.lit(1.0)
     for code in written:
         rate = nw.when(nw.col("currency") == code).then(config.exchange_rates[code.upper()]).otherwise(rate)
-    return frame.with_columns(nw.col("amount") * rate)
+    return frame.with_columns(nw.col(name) * rate for name in ("amount", "total", *DEDUCTIONS))
 
 
 def _needs_rates(has: dict[str, str], currencies: list[str]) -> InputError:

@@ -16,7 +16,7 @@ from pricing.tables.frames import Tally, account, count
 from pricing.tables.reader import Reader, Rows
 
 UNPAID, PAID, CANCELLED = range(3)
-_RETURNS = "returns or empty lines"
+RETURNS = "returns or empty lines"
 _NOT_CANCELLED = ("false", "no", "n", "f", "0", "0.0", "-", "null", "na", "n/a", "none", "nat", "nan")
 
 
@@ -40,7 +40,7 @@ FIELDS = {
     "discount_amount": _optional("number", "total discounts", "order discount"),
     "line_discount": _optional("number"),
     "refunded_amount": _optional("number", "refund amount", "amount refunded", "total refunded", "order refund amount"),
-    "currency": _optional("text", "currency code", "order currency", "ccy"),
+    "currency": _optional("text", "currency code", "currency iso code", "order currency", "curr", "ccy", "währung"),
     "status": _optional("text", "order status", "financial status", "payment status"),
     "cancelled": _optional("text", "canceled", "cancelled at", "canceled at", "is cancelled"),
     "source": _optional("text", "order source"),
@@ -104,8 +104,8 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Line
     frame = reader.keep(_distinct(_judged(guests.told_apart(frame, has, shared), config, has)))
     repeats, respelt = rows.count - count(frame), "written" in frame.collect_schema()
     # Only now, as carrying empty columns through the steps above would double their cost.
-    frame = money.with_net_amounts(_with_every_field(frame), has, config, is_shopify=bool(rows.layout))
-    frame = _with_credit_notes(frame, has).select(
+    frame = _with_credit_notes(money.with_amounts(_with_every_field(frame), has, config), has)
+    frame = money.less_deductions(reader, frame, has, is_shopify=bool(rows.layout)).select(
         *("account", "customer", "written", "email", "order", "instant", "product", "quantity", "amount"),
         *("state", "unwanted", "consent"),
         day=(nw.col("instant") / DAY).floor().cast(nw.Int32),
@@ -186,7 +186,7 @@ def _distinct(frame: Frame) -> Frame:
     """Overlapping exports repeat a row, perhaps with a later status."""
     held = frame.collect_schema()
     same = ("account", "customer", "order", "instant", "product", "quantity", "amount", "price", "total")
-    rising = ("state", "unwanted", "discount_amount", "line_discount", "refunded_amount")
+    rising = ("state", "unwanted", *money.DEDUCTIONS)
     highest = [nw.col(name).max() for name in rising if name in held]
     lowest = [nw.col(name).min() for name in ("written", "email", "consent", "currency") if name in held]
     return frame.group_by([name for name in same if name in held]).agg(*highest, *lowest)
@@ -245,7 +245,7 @@ def _reasons(lines: Lines, as_of: int | None) -> tuple[Frame, dict[str, nw.Expr]
         "after as_of": late,
         "cancelled or refunded": cancelled,
         "unpaid": nw.col("state") == UNPAID,
-        _RETURNS: money.NO_PURCHASE,
+        RETURNS: money.NO_PURCHASE,
         "named in leave_out": nw.col("unwanted"),
     }
 
@@ -260,7 +260,7 @@ def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
 def returns(lines: Lines, as_of: int | None) -> Frame:
     """The lines that gave money back by the end of `as_of`. They are no purchases, but they come off revenue."""
     frame, reasons = _reasons(lines, as_of)
-    others = (~applies.fill_null(False) for reason, applies in reasons.items() if reason != _RETURNS)
+    others = (~applies.fill_null(False) for reason, applies in reasons.items() if reason != RETURNS)
     return frame.filter(nw.col("amount") < 0, *others)
 
 

@@ -82,7 +82,7 @@ class Belief(NamedTuple):
         """For each kind, the chance that a gap is longer than `time`."""
         # This form of the t distribution is exact for two degrees of freedom, has its tails, and can be inverted.
         odds = self.freedom * jnp.arcsinh((jnp.log(time + 1e-9)[None] - self.centre) / self.width)
-        return jnp.exp(-self.shape * jnp.log(1 + time / self.scale)), 1 / (1 + jnp.exp(jnp.minimum(odds, 300)))
+        return jnp.exp(-self.shape * jnp.log1p(time / self.scale)), 1 / (1 + jnp.exp(jnp.minimum(odds, 300)))
 
     def active(self, silence: jax.Array) -> jax.Array:
         casual, regular = self.waiting(silence)
@@ -118,20 +118,24 @@ def believe(parameters: jax.Array, rows: Traced) -> Belief:
     stop_odds = (stops * jnp.where(n > 0, 1, shift) / (stays + np.maximum(n - 1, 0)))[np.array([0, 1, 1])]
     half_step = a0 + n / 2 - 0.25 + 1 / (32 * a0 + 16 * n - 4)  # (Gamma(z + 1/2) / Gamma(z))^2, to 0.04%
     steps = jnp.log(jnp.vstack([r + n, jnp.sqrt(half_step * (k0 + n) / (k0 + n + 1) / (2 * np.pi))]) / (1 + stop_odds))
-    constant, stopping = jnp.stack([steps.cumsum(1) - steps, stop_odds / (1 + stop_odds)])[..., gaps]
+    by_gaps = jnp.vstack([steps.cumsum(1) - steps, stop_odds / (1 + stop_odds)]).T
+    constant, stopping = by_gaps[gaps].T.reshape(2, 3, -1)
 
+    # In a shop of identical buyers r, k0 and a0 grow huge. The forms below then subtract no two huge numbers.
     shape, scale = r + gaps, r * gap + rows["span"]
-    if_casual = constant[0] + r * jnp.log(r * gap) - shape * jnp.log(scale)
+    if_casual = constant[0] - gaps * jnp.log(r * gap) - shape * jnp.log1p(rows["span"] / (r * gap))
 
-    total = (rows["g"] - stretch * rows["u"])[None]
-    squares = (rows["gg"] - stretch * (2 * rows["gu"] - stretch * rows["uu"]))[None]
+    total = rows["g"] - stretch * rows["u"]
+    squares = rows["gg"] - stretch * (2 * rows["gu"] - stretch * rows["uu"]) - m0 * (2 * total - gaps * m0)
+    excess = (total - gaps * m0)[None]
     k, a = k0 + gaps[None], a0 + gaps[None] / 2
-    m = (k0 * m0 + total) / k
-    b = a0 * variance + (squares + k0 * m0**2 - k * m**2) / 2
+    m = m0 + excess / k
+    b0, scatter = a0 * variance, jnp.maximum(squares[None] - excess**2 / k, 0) / 2
+    b = b0 + scatter
     width = jnp.sqrt(b * (k + 1) / (a * k)) * 2 * a / (1.596 * (1 - 0.125 / a))
-    if_regular = constant[1:] + a0 * jnp.log(a0 * variance) - a * jnp.log(b) - rows["g"][None] + jnp.log(sort_odds)
+    if_regular = constant[1:] - (gaps / 2 * jnp.log(b0) + rows["g"])[None] - a * jnp.log1p(scatter / b0)
 
-    logs = jnp.vstack([if_casual, if_regular])
+    logs = jnp.vstack([if_casual, if_regular + jnp.log(sort_odds)])
     top = jax.lax.stop_gradient(logs.max(0))
     kinds = jnp.exp(logs - top[None])
     stopped, going_on = (kinds * stopping).sum(0), kinds * (1 - stopping)

@@ -18,8 +18,8 @@ from pricing.risk import answers, story
 from pricing.risk.config import ChurnConfig
 from pricing.risk.findings import Account, iso
 from pricing.risk.frames import Frame, distinct
-from pricing.risk.orders import Lines, counting, read_lines, returns
-from pricing.tables.frames import count, fetch
+from pricing.risk.orders import RETURNS, Lines, counting, read_lines, returns
+from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
 
 MOST_ACCOUNTS = 200
@@ -77,8 +77,8 @@ class ChurnResult(Result):
             raise InputError([Fault(("churn", "orders"), f"has no purchase to score. {self.tally}")])
         names, as_of = _accounts(lines, bought), _last_day(bought) if as_of is None else as_of
         self._config, self._headers, self._unused, self._layout = config, lines.headers, lines.unused, lines.layout
-        self._notes, returned = lines.notes, reader.keep(returns(lines, as_of))
-        has_returns = count(returned) > 0
+        self._notes = lines.notes
+        returned = reader.keep(returns(lines, as_of)) if RETURNS in self.tally.left_out else None
         loading.join()
         from pricing.risk.account import Scorer
         from pricing.risk.model import compile_ahead
@@ -88,9 +88,12 @@ class ChurnResult(Result):
         self.as_of, self.accounts = iso(as_of), list[Account]()
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
-            every, own, back = (frame.filter(nw.col("account") == name) for frame in (lines.frame, bought, returned))
+            is_own = nw.col("account") == name
+            every, own = lines.frame.filter(is_own), bought.filter(is_own)
             about = _about_customers(lines, every, own, config.time_zone)
-            self.accounts.append(scorer.account(name, own, back if has_returns else None, about))
+            self.accounts.append(
+                scorer.account(name, own, None if returned is None else returned.filter(is_own), about)
+            )
         self._files = {name: held.getvalue() for name, held in scorer.files.items()}
 
     def _table(self, name: str) -> Table:
