@@ -3,10 +3,15 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from pricing.chain.kernel import MAX_LOADED, kernel
 from tests.conftest import ROOT
+
+MAPPINGS = Path("/proc/self/maps")
 
 PROGRAM = """
 import jax, pricing
@@ -46,3 +51,13 @@ def test_other_files_in_the_folder_are_never_pruned(tmp_path):
         path.touch()
     value(tmp_path)
     assert all(path.exists() for path in mine)
+
+
+@pytest.mark.skipif(not MAPPINGS.exists(), reason="it counts mappings as Linux lists them")
+def test_a_process_that_meets_many_shapes_lets_old_programs_go(monkeypatch):
+    monkeypatch.setenv("PRICING_CACHE_DIR", "")
+    total, mappings = kernel(lambda x: (x**2).sum()), []
+    for size in range(100, 100 + 2 * MAX_LOADED):
+        assert total(np.ones(size)) == size
+        mappings.append(len(MAPPINGS.read_text().splitlines()))
+    assert mappings[-1] - mappings[MAX_LOADED] < MAX_LOADED

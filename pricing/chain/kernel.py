@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import wraps
+from dataclasses import dataclass, field
+from functools import lru_cache, wraps
 from typing import Any, TypeVar
 
 import jax
@@ -16,7 +16,23 @@ from pricing.chain import saved
 T = TypeVar("T")
 U = TypeVar("U")
 MAX_THREADS = 4
+# A program takes up to 600 memory mappings, and Linux aborts a process that has some 65,000.
+MAX_LOADED = 80
 _worker = threading.local()
+_finding = threading.Lock()
+
+
+@dataclass
+class _Slot:
+    """One function's program for one set of shapes. Threads that want it wait for the one that compiles it."""
+
+    compiling: threading.Lock = field(default_factory=threading.Lock)
+    program: Any = None
+
+
+@lru_cache(MAX_LOADED)
+def _slot(function: Callable[..., Any], shapes: tuple[Any, ...]) -> _Slot:
+    return _Slot()
 
 
 def kernel(function: Callable[..., T]) -> Callable[..., T]:
@@ -24,8 +40,6 @@ def kernel(function: Callable[..., T]) -> Callable[..., T]:
 
     Results come back as NumPy arrays, because a float64 JAX array silently loses precision outside the scope.
     """
-    programs: dict[Any, Any] = {}
-    compiling: dict[Any, threading.Lock] = defaultdict(threading.Lock)
 
     @wraps(function)
     def call(*arrays: Any, **static: Any) -> T:
@@ -33,11 +47,13 @@ def kernel(function: Callable[..., T]) -> Callable[..., T]:
             raise KeyboardInterrupt
         leaves = [x if hasattr(x, "dtype") else np.asarray(x) for x in jax.tree.leaves(arrays)]
         key = (*((x.shape, x.dtype.char) for x in leaves), *static.items())
+        with _finding:
+            slot = _slot(function, key)
         with jax.enable_x64(True):
-            with compiling[key]:
-                if key not in programs:
-                    programs[key] = saved.program(function, jax.tree.structure(arrays), leaves, static, repr(key))
-            return jax.tree.map(np.asarray, programs[key](*leaves))
+            with slot.compiling:
+                if slot.program is None:
+                    slot.program = saved.program(function, jax.tree.structure(arrays), leaves, static, repr(key))
+            return jax.tree.map(np.asarray, slot.program(*leaves))
 
     return call
 
