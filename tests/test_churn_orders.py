@@ -7,6 +7,7 @@ import pytest
 
 import pricing
 from pricing.errors import InputError
+from pricing.risk.answers import standing
 from pricing.risk.config import ChurnConfig
 from pricing.risk.orders import counting, read_lines
 from pricing.risk.scores import fit, score
@@ -56,13 +57,17 @@ order,customer,date,product,quantity,amount,status
 """
 
 
+def lines_in(path, **options):
+    config = ChurnConfig(orders=str(path), **options)
+    return read_lines(Reader(config), config.orders, config)
+
+
 @pytest.fixture
 def bought(write):
     """The lines that are purchases, and the export's notes."""
 
     def bought(text, **options):
-        config = ChurnConfig(orders=str(write("orders.csv", text)), **options)
-        lines = read_lines(Reader(config), config.orders, config)
+        lines = lines_in(write("orders.csv", text), **options)
         return pd.DataFrame(fetch(counting(lines, None)[0])), " ".join(lines.notes)
 
     return bought
@@ -195,8 +200,13 @@ def test_a_customer_who_checks_out_as_a_guest_has_still_ordered(bought):
 
 @pytest.mark.xdist_group("spark")
 def test_spark_reads_money_guests_and_consent_alike(spark, write):  # noqa: F811
-    returns = pd.read_csv(write("returns.csv", RETURNS), dtype=str).assign(currency="USD", discount_amount=0)
-    returns = returns.assign(email=returns.order + "@shop.test", opt_out="no", refunded_amount=5)
-    returns.loc[0, "customer"] = "guest"
-    options = {"orders": returns, "exchange_rates": RATES, "backtests": 0, "pairs": "none"}
-    assert pricing.churn(**options, engine="spark").files() == pricing.churn(**options).files()
+    rows = pd.read_csv(write("returns.csv", RETURNS), dtype=str).assign(currency="USD", discount_amount=0)
+    rows = rows.assign(email=rows.order + "@shop.test", opt_out="no", refunded_amount=5)
+    rows.loc[0, "customer"] = "guest"
+
+    def read(engine):
+        lines = lines_in(write("orders.csv", rows.to_csv(index=False)), exchange_rates=RATES, engine=engine)
+        frames = lines.frame.sort("order", "instant"), standing(lines.frame, "UTC").sort("customer")
+        return [pd.DataFrame(fetch(frame)).round(6).to_csv() for frame in frames]
+
+    assert read("spark") == read("duckdb")
