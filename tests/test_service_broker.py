@@ -1,6 +1,5 @@
 """The running service, against a real RabbitMQ."""
 
-import gc
 import json
 import os
 import re
@@ -21,9 +20,9 @@ from benchmarks.churn_shops import Shop as Simulated
 from pricing import InputError
 from pricing.service.broker import Letter, connected
 from pricing.service.vault import Vault
-from tests.broker import PASSWORD, SERVER, RabbitMQ, wait_for
+from tests.broker import PASSWORD, serving, wait_for
 from tests.conftest import ROOT
-from tests.service_shop import Shop, order
+from tests.service_shop import EXPORT, Shop, order
 
 # pika leaves the sockets of an ended connection to the garbage collector.
 pytestmark = [pytest.mark.xdist_group("broker"), pytest.mark.filterwarnings("ignore::ResourceWarning")]
@@ -32,11 +31,8 @@ NEVER_SCORES = 300  # settle_seconds
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    if not SERVER.exists():
-        (pytest.fail if "PRICING_REQUIRE_PARTS" in os.environ else pytest.skip)("needs Debian's rabbitmq-server")
-    with RabbitMQ(tmp_path_factory.mktemp("rabbit")) as server:
+    with serving(tmp_path_factory.mktemp("rabbit")) as server:
         yield server
-    gc.collect()
 
 
 @pytest.fixture
@@ -115,6 +111,7 @@ def test_100_000_orders_survive_kills_and_a_restart_of_the_broker(rabbit, tmp_pa
                 shop.query("SELECT scored_at FROM accounts")[0][0] and not shop.count("alerts WHERE state = 'waiting'")
             )
         )
+        wait_for(lambda: not shop.count("dead_letters"))
         service.terminate()
         assert service.wait(60) == 0
 
@@ -128,15 +125,12 @@ def test_100_000_orders_survive_kills_and_a_restart_of_the_broker(rabbit, tmp_pa
     assert len(shop.status()["dead_letters"]) == 5
 
     pricing.run({"churn": {"orders": kept, "backtests": 0, "pairs": "none"}}, tmp_path / "batch")
-    batch = pd.read_csv(tmp_path / "batch/churn.csv").query("stopped >= 0.5")
-    second = rabbit.drain("pricing.alerts.default")
-    alerts = [json.loads(body) for *_, body in second]
-    assert sorted((a["customer"], a["stopped"]) for a in alerts) == sorted(
-        zip(batch.customer, batch.stopped, strict=True)
-    )
+    batch = pd.read_csv(tmp_path / "batch/churn.csv").query("band != 'low'")
+    both = first + rabbit.drain("pricing.alerts.default")
+    alerts = [json.loads(body) for *_, body in both]
+    assert sorted((a["customer"], a["lapse"]) for a in alerts) == sorted(zip(batch.customer, batch.lapse, strict=True))
     assert len(first) == 100
-    assert {body for *_, body in first} < {body for *_, body in second}
-    assert [properties.message_id for _, properties, _ in second] == [alert["id"] for alert in alerts]
+    assert [properties.message_id for _, properties, _ in both] == [alert["id"] for alert in alerts]
     assert not re.search(f"person|{PASSWORD}|[0-9a-f]{{16}}|Traceback", shop.log())
 
 
@@ -242,11 +236,15 @@ def test_the_brokers_permissions_keep_accounts_apart(rabbit, tmp_path, monkeypat
     assert rabbit.depth("pricing.orders") == 1
 
 
-def test_amqps_checks_the_certificate_and_no_error_shows_the_password(rabbit, tmp_path, monkeypatch, write):
+def test_amqps_checks_both_certificates_and_no_error_shows_the_password(rabbit, tmp_path, monkeypatch, write):
     shop, export = Shop(tmp_path), write("orders.csv", "customer,date\nann,2026-01-01\n")
     trusting = ("--set", f"service.broker.ca_file={rabbit.certificate}")
     for url, options, message in (
-        (rabbit.url(tls=True), (), "CERTIFICATE_VERIFY_FAILED"),
+        (rabbit.tls_url(), (), "CERTIFICATE_VERIFY_FAILED"),
+        (rabbit.tls_url().replace("@127.0.0.1", "@localhost"), trusting, "CERTIFICATE_VERIFY_FAILED"),
+        (rabbit.tls_url(client=None), trusting, "the broker at"),
+        (rabbit.tls_url(client="lost"), trusting, "cannot be read as PEM"),
+        (rabbit.tls_url(), ("--set", "service.broker.ca_file=config.yaml"), "config.yaml.*cannot be read as PEM"),
         (rabbit.url(), trusting, "should begin amqps://"),
         (rabbit.url().replace("service", "nobody"), (), "ACCESS_REFUSED"),
         (rabbit.url().replace(PASSWORD, f"{PASSWORD}/"), (), "percent-encoded"),
@@ -256,12 +254,36 @@ def test_amqps_checks_the_certificate_and_no_error_shows_the_password(rabbit, tm
     ):
         monkeypatch.setenv("PRICING_BROKER_URL", url)
         with pytest.raises(InputError, match=message) as caught:
-            shop("run", *options)
+            shop("run", "--once", *options)
         assert PASSWORD not in str(caught.value)
-    monkeypatch.setenv("PRICING_BROKER_URL", rabbit.url(tls=True))
+    monkeypatch.setenv("PRICING_BROKER_URL", rabbit.tls_url())
     shop("publish", export, *trusting)
     with shop.running(*trusting):
         wait_for(shop.count)
+
+
+@pytest.mark.parametrize("command", ["load", "publish"])
+def test_no_copy_of_an_export_outlives_a_sigterm(rabbit, tmp_path, write, command):
+    shop, scratch = Shop(tmp_path), tmp_path / "scratch"
+    export = write("orders.csv", "customer,date\n" + "".join(f"person{n},2026-01-01\n" for n in range(200_000)))
+    scratch.mkdir()
+    with subprocess.Popen(shop.command(command, export), env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        wait_for(lambda: list(scratch.rglob("*.parquet")))
+        sleep(0.5)
+        process.terminate()
+    assert process.returncode == 143
+    assert (list(scratch.iterdir()), shop.count()) == ([], 0)
+
+
+def test_a_scorer_that_is_stopped_in_mid_work_leaves_no_files(rabbit, tmp_path):
+    shop, scratch = Shop(tmp_path, broker={"settle_seconds": 0}), tmp_path / "scratch"
+    shop("load", EXPORT)
+    scratch.mkdir()
+    with shop.running(env=os.environ | {"TMPDIR": str(scratch)}) as service:
+        wait_for(lambda: list(scratch.glob("*/*")))
+        service.terminate()
+        assert service.wait(60) == 0
+    assert list(scratch.iterdir()) == []
 
 
 def test_the_manuals_commands_lead_to_alerts(rabbit, tmp_path):

@@ -10,8 +10,9 @@ import pytest
 
 import pricing
 from pricing import InputError
-from pricing.service import alerts, scoring
-from pricing.service.store import SCORE, Store
+from pricing.service import alert_files, scoring
+from pricing.service.schema import SCORE
+from pricing.service.store import Store
 from tests.service_shop import EXPORT, Shop, order
 
 pytestmark = pytest.mark.xdist_group("service")
@@ -64,9 +65,9 @@ def test_scores_equal_the_batch_scorers_and_need_no_key_or_identities(tmp_path, 
 
 
 def test_alerts_go_once_to_those_over_the_threshold_who_consent_less_a_holdout(tmp_path, batch):
-    shop = loaded(tmp_path, alerts={"threshold": 0.4, "holdout": 0.5, **SEND})
+    shop = loaded(tmp_path, alerts={"holdout": 0.5, **SEND})
     consents = pd.read_csv(EXPORT).groupby("customer").consent.last() == "yes"
-    expected = set(batch.index[batch.stopped >= 0.4])
+    expected = set(batch.index[batch.band != "low"])
     assert expected - set(consents.index[consents])
     for _ in range(2):
         shop("score")
@@ -81,6 +82,36 @@ def test_alerts_go_once_to_those_over_the_threshold_who_consent_less_a_holdout(t
     counts = shop.status()["accounts"]["default"]["alerts"]
     assert counts["sent"] == {"count": len(sent), "ordered_since": 1}
     assert counts["holdout"] == {"count": len(held_out), "ordered_since": 0}
+
+
+def test_a_threshold_is_of_lapse_and_spares_those_who_are_not_yet_due(tmp_path, batch):
+    shop = loaded(tmp_path, alerts={"threshold": 0.8, **SEND})
+    shop.take(*({"customer": name, "date": "2026-07-01", "consent": True} for name in batch.index))
+    shop("score")
+    silence = (pd.Timestamp("2026-06-30") - pd.to_datetime(batch.last_order)).dt.days
+    over = (batch.lapse > 0.8) & (silence > batch.lapse_days / 2) | (silence > 2 * batch.lapse_days)
+    assert 0 < over.sum() < (batch.band != "low").sum()
+    assert set(shop.table("alerts")) == set(batch.index[over])
+
+
+def test_returns_come_off_revenue_as_in_the_batch_by_file_and_by_message(tmp_path):
+    rows = pd.read_csv(EXPORT).dropna(subset="customer")
+    back = rows.iloc[::5].assign(quantity=-1, amount=-3.0, status="paid")
+    back = back.assign(date=back.date.where(back.index % 2 == 0, back.date.max()))
+    pd.concat([rows, back]).to_csv(export := tmp_path / "orders.csv", index=False)
+    pricing.run({"churn": {"orders": str(export), **QUICK}}, tmp_path / "batch")
+    expected = pd.read_csv(tmp_path / "batch/churn.csv", index_col="customer").revenue_at_risk.to_dict()
+    shop = Shop(tmp_path / "shop")
+    shop("load", export)
+    shop("score")
+    assert {who: float(row["revenue_at_risk"]) for who, row in shop.table("scores").items()} == expected
+
+    sold = {who: regular(who, "2026-01-05", total=100) for who in ("keeps", "returns")}
+    shop.take(*sold["keeps"], *sold["returns"], *(message | {"total": -50} for message in sold["returns"] * 2))
+    shop("score")
+    keeps, returns = (shop.table("scores")[who] for who in sold)
+    assert float(returns["revenue_at_risk"]) == pytest.approx(float(keeps["revenue_at_risk"]) / 2, abs=0.01)
+    assert returns["orders"] == "12"
 
 
 def test_those_who_left_before_the_first_scoring_are_held_until_asked_for(tmp_path):
@@ -111,7 +142,7 @@ def test_one_alert_for_each_silence_and_none_within_the_cooldown(tmp_path):
     shop.take(order(1, "ann", "2026-03-03"))
     for day in ("2026-03-03", "2026-06-01", "2026-06-30"):
         shop("score", "--as-of", day)
-    history = {score["as_of"]: score["stopped"] > 0.5 for score in shop.held("ann")["scores"]}
+    history = {score["as_of"]: score["band"] != "low" for score in shop.held("ann")["scores"]}
     assert list(history.values()) == [False, True, True, False, True, True]
     assert alerted(shop, "ann") == ["2026-03-01", "2026-06-30"]
     assert alerted(shop, "bob") == ["2026-03-01"]
@@ -122,7 +153,7 @@ def test_one_alert_for_each_silence_and_none_within_the_cooldown(tmp_path):
 
 
 def test_the_outbox_heeds_late_withdrawals_and_erasures_and_repeats_after_a_crash(tmp_path, monkeypatch):
-    def crash(*arguments, append=alerts.append_lines):
+    def crash(*arguments, append=alert_files.append):
         append(*arguments)
         raise KeyboardInterrupt
 
@@ -135,7 +166,7 @@ def test_the_outbox_heeds_late_withdrawals_and_erasures_and_repeats_after_a_cras
     shop.take({"customer": "ann", "date": "2026-07-01", "consent": False})
     shop("erase", "bob")
     with monkeypatch.context() as patch, pytest.raises(AssertionError):
-        patch.setattr(alerts, "append_lines", crash)
+        patch.setattr(alert_files, "append", crash)
         shop("send")
     shop("send")
     assert sorted(alert["customer"] for alert in shop.sent()) == ["cy", "cy", "dee", "dee"]
@@ -162,7 +193,7 @@ def test_an_order_refreshes_one_score_and_each_account_keeps_its_schedule(tmp_pa
     assert [outcome[:26] for outcome in due(shop)] == ["Account 'north': scored 1 "]
     after = shop.table("scores", "--account", "north")
     assert {name for name in before if before[name] != after.get(name)} == {"sim000@example.com", "ann"}
-    assert float(after["sim000@example.com"]["stopped"]) < 0.5 < float(before["sim000@example.com"]["stopped"])
+    assert after["sim000@example.com"]["band"] == "low" != before["sim000@example.com"]["band"]
 
     monkeypatch.setattr(time, "time", lambda now=time.time: now() + 3700)
     assert [outcome[:27] for outcome in due(shop)] == ["Account 'north': scored 332"]

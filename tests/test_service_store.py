@@ -18,7 +18,7 @@ import pytest
 
 from pricing import InputError
 from pricing.service import consumer, privacy
-from pricing.service.files import UnavailableError, append_lines
+from pricing.service.files import UnavailableError
 from pricing.service.messages import BadMessageError, Parser, routing_key
 from pricing.service.vault import Vault
 from tests.service_shop import EXPORT, Shop, order
@@ -138,7 +138,14 @@ def test_a_bad_message_gets_a_reason_that_does_not_quote_it(shop):
         with pytest.raises(BadMessageError, match=reason) as caught:
             parser.parse(message if isinstance(message, bytes) else json.dumps(message).encode(), "default")
         assert "zelda" not in str(caught.value)
-    assert parser.parse(json.dumps(order(1, None)).encode()) is None
+
+
+def test_guests_are_those_of_the_batch(tmp_path):
+    for n, (churn, guests) in enumerate([({}, [None, "", "Guest"]), ({"guests": ["0"]}, [None, "", 0])]):
+        parser = Parser(Shop(tmp_path / str(n), churn).settings)
+        assert [
+            x for x in (None, "", "Guest", 0, "ann") if not parser.parse(json.dumps(order(1, x)).encode())
+        ] == guests
 
 
 def test_every_account_has_a_routing_key_of_its_own_with_no_wildcard_or_path():
@@ -178,7 +185,7 @@ def test_the_files_are_private_and_name_nobody(tmp_path):
     finally:
         os.umask(before)
     made = [path for path in tmp_path.rglob("*") if path != shop.config]
-    assert len(made) == 5
+    assert len(made) == 6
     assert {path.stat().st_mode & 0o077 for path in made} == {0}
     for secret in (SECRET.encode(), b"order-1234", (tmp_path / "service.key").read_bytes().strip()):
         assert secret not in shop.bytes("store")
@@ -186,7 +193,7 @@ def test_the_files_are_private_and_name_nobody(tmp_path):
 
 def _newer(folder):
     with sqlite3.connect(folder / "store/orders.sqlite") as db:
-        db.execute("PRAGMA user_version = 2")
+        db.execute("PRAGMA user_version = 3")
     db.close()
 
 
@@ -204,7 +211,7 @@ def _newer(folder):
         ),
         (lambda folder: (folder / "store/orders.sqlite").write_text("text" * 99), "not a database"),
         (lambda folder: (folder / "config.yaml").write_text("churn: {time_zone: Asia/Tokyo}"), "days are cut in UTC"),
-        (_newer, "has format 2, and this version reads format 1; upgrade"),
+        (_newer, "has format 3, and this version reads format 2; upgrade"),
     ],
 )
 def test_a_store_that_is_not_as_it_was_made_is_refused_and_left_alone(shop, damage, message):
@@ -257,7 +264,7 @@ def test_a_replay_does_not_undo_an_erasure_and_a_new_order_starts_afresh(shop):
     old = [order(1, consent=True), order(2, status="refunded"), order(3, date=soon(hours=2))]
     shop.take(*old)
     pseudonym = shop.held("ann")["pseudonym"]
-    assert "erased: 1" in shop("erase", "ann", "not yet seen")
+    assert "erased: 1" in shop("erase", "ann", "not yet seen", "--allow-unknown")
     assert shop.take(*old, order(9, "not yet seen"))["dropped as erased"] == 4
     held = shop.held("ann")
     assert [name for name, value in held.items() if value] == ["account", "customer", "erased_at"]
@@ -289,7 +296,7 @@ def test_an_interrupted_erasure_says_so_until_it_is_run_again(shop, monkeypatch)
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_a_long_outage_of_the_broker_uses_up_no_sockets(shop, monkeypatch):
     def failed(*arguments):
-        service._trouble(*arguments)
+        service.troubles.report(*arguments)
         open_files.append(len(list(Path("/dev/fd").iterdir())))
         service.stopping = len(open_files) == 12
 
@@ -302,12 +309,6 @@ def test_a_long_outage_of_the_broker_uses_up_no_sockets(shop, monkeypatch):
         service.serve()
     gc.collect()
     assert open_files[-1] <= open_files[2] + 3
-
-
-def test_half_a_line_is_removed_before_the_next_is_added(write):
-    path = write("alerts.jsonl", '{"id": 1}\n{"id": 2, "cust')
-    append_lines(path, [b'{"id": 2}'])
-    assert path.read_text() == '{"id": 1}\n{"id": 2}\n'
 
 
 def test_help_is_light_and_a_missing_extra_is_named(shop):

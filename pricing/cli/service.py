@@ -1,7 +1,6 @@
 """The `pricing service` commands."""
 
 import gc
-from collections import Counter
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +13,7 @@ from pricing.errors import InputError
 from pricing.results import Note, to_json
 
 if TYPE_CHECKING:
-    from pricing.service import store
+    from pricing.service import exports, store
 
 app = typer.Typer(help="Keep churn risk current from a stream of orders.", no_args_is_help=True)
 
@@ -34,23 +33,28 @@ def read_settings(config: Path, settings: list[str] | None) -> "store.Settings":
 
     project = load(config, overrides(settings))
     sections = project.config.service or ServiceConfig(), project.config.churn or ChurnConfig()
-    return store.Settings(*sections, project.document.folder)
+    return store.Settings(*sections, project.document.folder, Path(project.document.name))
 
 
-def _write(content: bytes, out: Path | None, found: "store.Settings") -> None:
-    from pricing.service.files import replace_privately
-    from pricing.service.vault import key_file
+def _write(content: bytes, out: Path | None, opened: "store.Store") -> None:
+    """To standard output; or to a file that is new, or that an earlier `--out` wrote and nobody has edited."""
+    from pricing.outputs import write_private_file
+    from pricing.service import alert_files, vault
 
     if out is None:
         typer.echo(content, nl=False)
-    elif out.resolve() == key_file(found).resolve() or out.resolve().parent == found.orders_file.parent.resolve():
-        raise InputError(f"{out}: is the key, or in the store; choose another --out")
-    else:
-        replace_privately(out, [content])
+        return
+    folder, place = opened.path.parent, out.resolve()
+    is_for_alerts = place.suffix == ".jsonl" and place.parent in alert_files.folders(opened)
+    if place == vault.key_file(opened.settings).resolve() or place.is_relative_to(folder.resolve()) or is_for_alerts:
+        raise InputError(f"{out}: is the key, in the store or among the alert files; choose another --out")
+    (record := folder / "outputs.sha256").touch(0o600)
+    write_private_file(out, content, record, opened.settings.named_files())
 
 
-def _show_counts(counts: Counter[str]) -> None:
-    show(f"{name.capitalize()}: {count:,}" for name, count in counts.items() if count)
+def _show_report(report: "exports.Report") -> None:
+    show(f"{name.capitalize()}: {count:,}" for name, count in report.counts.items() if count)
+    show(map(Note, report.notes))
 
 
 @app.command()
@@ -66,12 +70,12 @@ def init(config: Config, settings: Settings = None) -> None:
 
 @app.command()
 def load(config: Config, files: Files = None, account: Account = None, settings: Settings = None) -> None:
-    """Put order exports in the store. Loading one again changes nothing."""
+    """Put order exports in the store. A later export corrects an earlier one; the same one changes nothing."""
     found = read_settings(config, settings)
     from pricing.service import exports, vault
 
     with vault.Vault(found) as opened:
-        _show_counts(exports.load(opened, files or [], account))
+        _show_report(exports.load(opened, files or [], account))
 
 
 @app.command()
@@ -80,7 +84,7 @@ def publish(config: Config, files: Files = None, account: Account = None, settin
     found = read_settings(config, settings)
     from pricing.service import exports
 
-    _show_counts(exports.publish(found, files or [], account))
+    _show_report(exports.publish(found, files or [], account))
 
 
 @app.command()
@@ -155,7 +159,7 @@ def scores(
     from pricing.service import reports, vault
 
     with vault.Vault(found) as opened:
-        _write(reports.scores(opened, opened.account(account), (as_of or datetime.max).date()).csv(), out, found)
+        _write(reports.scores(opened, opened.account(account), (as_of or datetime.max).date()).csv(), out, opened)
 
 
 @app.command()
@@ -165,7 +169,7 @@ def alerts(config: Config, account: Account = None, out: Out = None, settings: S
     from pricing.service import reports, vault
 
     with vault.Vault(found) as opened:
-        _write(reports.alerts(opened, opened.account(account)).csv(), out, found)
+        _write(reports.alerts(opened, opened.account(account)).csv(), out, opened)
 
 
 @app.command()
@@ -175,25 +179,38 @@ def export(config: Config, customer: str, account: Account = None, out: Out = No
     from pricing.service import privacy, vault
 
     with vault.Vault(found) as opened:
-        _write(to_json(privacy.export(opened, opened.account(account), customer)), out, found)
+        _write(to_json(privacy.export(opened, opened.account(account), customer)), out, opened)
 
 
 @app.command()
 def erase(
     config: Config,
     customers: Annotated[list[str] | None, typer.Argument(help="Their ids.", show_default=False)] = None,
-    file: Annotated[Path | None, typer.Option(help="A text file of ids, one to a line.")] = None,
+    file: Annotated[Path | None, typer.Option(help="A file of ids: one to a line, or a CSV column.")] = None,
     account: Account = None,
+    allow_unknown: Annotated[
+        bool,
+        typer.Option("--allow-unknown", help="Accept ids that the store lacks, and drop their orders if they come."),
+    ] = False,
     settings: Settings = None,
 ) -> None:
     """Erase customers from the store and the alert files, for good. The service may keep running."""
     found = read_settings(config, settings)
-    from pricing.inputs.text import read_text
     from pricing.service import privacy, vault
+    from pricing.tables.fields import listed
 
-    ids = [*(customers or ()), *(read_text(file).splitlines() if file else ())]
+    ids = [*(customers or ()), *(privacy.read_ids(file, found.churn.columns.get("customer")) if file else ())]
     with vault.Vault(found) as opened:
-        held, unknown = privacy.erase(opened, opened.account(account), ids)
-    show([f"Customers erased: {held:,}"])
+        erased, erased_before, unknown = privacy.erase(opened, opened.account(account), ids, allow_unknown)
+    show([f"Customers erased: {erased:,}"])
+    if erased_before:
+        show([f"Erased before: {erased_before:,}"])
+    if unknown and not allow_unknown:
+        raise InputError(
+            f"nothing is held under {len(unknown):,} of the ids, so they were not erased: {listed(unknown, 10)}. Give "
+            "them as your orders do, and check --account; if their orders may still come, add --allow-unknown"
+        )
     if unknown:
-        show([Note(f"nothing was held under {unknown:,} of the ids; their older orders will be dropped if they come.")])
+        show(
+            [Note(f"nothing was held under {len(unknown):,} of the ids; their older orders are dropped if they come.")]
+        )

@@ -29,8 +29,8 @@ class AlertsConfig(Section):
     """Where alerts are sent."""
     folder: str = "alerts"
     """Where each account's file of alerts is, relative to the config."""
-    threshold: Share = 0.5
-    """Alert when the chance that a customer has stopped for good reaches this."""
+    threshold: Share | None = None
+    """Alert on an overdue customer whose `lapse` passes this. Default: `churn.bands.moderate`. 0 alerts on everyone."""
     backlog: Literal["hold", "send"] = "hold"
     """What becomes of alerts on those already over the threshold when first scored, who may have left years ago."""
     cooldown_days: int = Field(30, ge=0, le=3660)
@@ -49,7 +49,7 @@ class ServiceConfig(Section):
     rescore_hours_by_account: dict[str, Hours] = Field(default_factory=dict)
     """Where an account needs another interval."""
     quiet_days: int = Field(7, ge=0, le=3660)
-    """An account's clock stops once it has had no order for this long, so that a broken feed is not taken for churn."""
+    """An account's clock stops after this long without an order, or sooner if that is far below its usual volume."""
     keep_scores_days: int | None = Field(None, ge=1)
     """Delete scores older than this. Default: keep them all."""
     broker: BrokerConfig = Field(default_factory=BrokerConfig)

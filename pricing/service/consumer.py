@@ -1,20 +1,28 @@
-"""The running service: take messages, commit them, acknowledge them; and send the alerts that the scorer leaves."""
+"""The running service: take messages, commit them, acknowledge them; while other threads send.
+
+A quorum queue drops a message that has been handed back too often, 20 times by default. So nothing that has been
+received is handed back if that can be helped: a batch is held through a full disk, a bad message waits in the store,
+and after a run that ended with messages in hand, none are taken until the store has shown that it can hold them.
+"""
 
 import signal
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from hashlib import sha256
 from typing import Any
 
-from pricing.service import alerts, privacy
-from pricing.service.broker import PREFETCH, Broker, Letter, RefusedError, connected, parameters
+from pika.exceptions import AMQPError
+
+from pricing.service import alerts, dead_letters, privacy
+from pricing.service.broker import PREFETCH, RefusedError, connected, parameters
+from pricing.service.dead_letters import DeadLetter
 from pricing.service.files import UnavailableError
 from pricing.service.ingest import ingest
-from pricing.service.logs import log
+from pricing.service.logs import Troubles, log
 from pricing.service.messages import BadMessageError, Event, Parser
 from pricing.service.scorer import Scorer
+from pricing.service.sender import Sender
 from pricing.service.store import DEAD
 from pricing.service.vault import Vault
 
@@ -22,29 +30,37 @@ BATCH = PREFETCH // 2  # so that the next batch arrives while this one is writte
 FLUSH_SECONDS = 0.25
 BACKLOG = 500  # messages in one batch, which no shop's own trade would bring
 RETRY_SECONDS = 2
-RESEND_SECONDS = 15
+ONCE_SECONDS = 10  # how long `run_once` waits on a broker that takes no dead letters
 REPORT_SECONDS = 60
 GUESTS = "guests left out"
 
-Delivery = tuple[int, Event | Letter | None]  # its tag; and its meaning, its dead letter, or None for a guest
+Delivery = tuple[int, Event | None, DeadLetter | None]  # its tag, what can be used of it, and what cannot
 
 
 class Consumer:
     def __init__(self, vault: Vault) -> None:
         self.vault, self.settings, self.parser = vault, vault.settings, Parser(vault.settings)
         self.stopping = self.has_connected = self.is_behind = False
-        self.settled_at = self.send_at = self.report_at = 0.0
+        self.settled_at = self.report_at = 0.0
         self.unreported: Counter[str] = Counter()
-        self.troubles: dict[str, str] = {}
+        self.troubles = Troubles()
 
     def serve(self) -> None:
         """Until SIGTERM or Ctrl-C. A refusal at the start is a mistake in the set-up; anything later is waited out."""
-        with self._running(), Scorer(self.settings) as scorer:
+        with (
+            self._running(),
+            Scorer(self.settings) as scorer,
+            Sender(self.settings, "alerts", alerts.send) as of_alerts,
+            Sender(self.settings, "dead letters", dead_letters.forward) as of_dead_letters,
+        ):
             while not self.stopping:
                 try:
                     for _ in self._consume():
                         scorer.keep_alive()
-                        self._chores()
+                        of_alerts.check()
+                        of_dead_letters.check()
+                        if time.monotonic() >= self.report_at:
+                            self._report()
                 except UnavailableError as error:
                     if isinstance(error, RefusedError) and not self.has_connected:
                         raise
@@ -52,16 +68,21 @@ class Consumer:
         log.info("stopped")
 
     def run_once(self) -> None:
+        """Empty the queue, score what is due, and send."""
         with self._running():
-            for _ in self._consume():
-                if not self.is_behind:
-                    break
-        if not self.stopping:
-            with Scorer(self.settings, once=True) as scorer:
-                scorer.process.join()
-            log.info("%s alerts sent", f"{alerts.send(self.vault):,}")
-            if scorer.process.exitcode:
-                raise UnavailableError("the orders were stored, but scoring failed")
+            for _ in self._consume(until_caught_up=True):
+                pass
+        if self.stopping:
+            return
+        try:
+            dead_letters.forward(self.vault, ONCE_SECONDS)
+        except UnavailableError as error:
+            log.warning("dead letters wait in the store for the next run: %s", error)
+        with Scorer(self.settings, once=True) as scorer:
+            scorer.process.join()
+        log.info("%s alerts sent", f"{alerts.send(self.vault):,}")
+        if scorer.process.exitcode:
+            raise UnavailableError("the orders were stored, but scoring failed")
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -80,50 +101,75 @@ class Consumer:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _consume(self) -> Iterator[None]:
+    def _consume(self, until_caught_up: bool = False) -> Iterator[None]:
         """One connection's work. Yields after each batch, or a moment without one."""
-        with self.vault.transaction():
-            self._set_behind(True)
-        privacy.scrub(self.vault)
+        if not self._prepared():
+            return
         with connected(self.settings) as broker:
             inbox: deque[Delivery] = deque()
             broker.declare_orders()
-            channel = broker.consume(lambda _, method, __, body: inbox.append(self._read(broker, method, body)))
+            self._set_in_hand(True)
+            channel = broker.consume(lambda _, method, __, body: inbox.append(self._read(method, body)))
             self.has_connected, self.settled_at = True, time.monotonic() + broker.config.settle_seconds
             self.troubles.clear()
             log.info("consuming from %s", broker.config.orders)
-            while not self.stopping:
-                batch = _next_batch(inbox)
-                if batch and self._stored(broker, batch):
-                    channel.basic_ack(batch[-1][0], multiple=True)
-                if channel.is_closed:
-                    raise UnavailableError("the broker closed the connection, or the queue was deleted")
-                if self.is_behind and time.monotonic() >= self.settled_at and not (broker.backlog() or inbox):
+            # What has come over a broken connection is stored too, as the broker counts it as handed back.
+            while inbox or not channel.is_closed:
+                if batch := _next_batch(inbox):
+                    if not self._stored(batch):
+                        return
+                    with suppress(AMQPError, OSError):
+                        channel.basic_ack(batch[-1][0], multiple=True)
+                may_have_settled = self.is_behind and time.monotonic() >= self.settled_at and not channel.is_closed
+                if may_have_settled and not (broker.backlog() or inbox):
                     with self.vault.transaction():
                         self._set_behind(False)
+                if self.stopping or (until_caught_up and not self.is_behind):
+                    break
                 yield
+            self._set_in_hand(False)
+            if channel.is_closed:
+                raise UnavailableError("the broker closed the connection, or the queue was deleted")
 
-    def _read(self, broker: Broker, method: Any, body: bytes) -> Delivery:
+    def _prepared(self) -> bool:
+        """Wait until the store is fit to take messages. False if told to stop first."""
+        while not self.stopping:
+            try:
+                with self.vault.transaction():
+                    self._set_behind(True)
+                if self.vault.fact("messages_in_hand"):
+                    self.vault.check_ready()
+                    self._set_in_hand(False)
+                privacy.scrub(self.vault)
+                return True
+            except UnavailableError as error:
+                self._wait_out("the store", error)
+        return False
+
+    def _read(self, method: Any, body: bytes) -> Delivery:
         """On pika's thread, while ours is writing. That thread would swallow an error, and the message with it."""
+        key = method.routing_key if method.exchange else None
         try:
-            return method.delivery_tag, self.parser.parse(body, method.routing_key if method.exchange else None)
+            return method.delivery_tag, self.parser.parse(body, key), None
         except Exception as error:
             reason = str(error) if isinstance(error, BadMessageError) else f"cannot be read ({type(error).__name__})"
-            headers = {"reason": reason, "routing_key": method.routing_key}
-            return method.delivery_tag, Letter("", broker.dead_letters, body, sha256(body).hexdigest(), headers)
+        person = refusal = None
+        with suppress(Exception):
+            person, refusal = self.parser.salvage(body, key)
+        return method.delivery_tag, refusal, DeadLetter(body, str(method.routing_key), reason, person)
 
-    def _stored(self, broker: Broker, batch: list[Delivery]) -> bool:
-        """Whether the batch is safe: the good messages on the disk, and the bad ones in the dead-letter queue."""
-        events = [read for _, read in batch if isinstance(read, Event)]
-        dead = [read for _, read in batch if isinstance(read, Letter)]
-        others = Counter({"messages": len(batch), GUESTS: len(batch) - len(events) - len(dead)})
-        others.update(DEAD + letter.headers["reason"] for letter in dead if letter.headers)
-        broker.publish(dead)
-        # The batch is held through a full disk: a broker may drop a message that is handed back too often.
+    def _stored(self, batch: list[Delivery]) -> bool:
+        """Commit the batch, good messages and bad, however long that takes. False if told to stop first."""
+        events = [event for _, event, _ in batch if event]
+        dead = [letter for _, _, letter in batch if letter]
+        guests = sum(not (event or letter) for _, event, letter in batch)
+        others = Counter({"messages": len(batch), GUESTS: guests})
+        others.update(DEAD + letter.reason for letter in dead)
         while True:
             try:
                 with self.vault.transaction():
                     counts, is_backfill = ingest(self.vault, events)
+                    dead_letters.keep(self.vault, dead)
                     self.vault.add_counts(counts + others)
                     self.vault.note(last_message=time.time())
                     if is_backfill or len(batch) >= BACKLOG:
@@ -136,21 +182,15 @@ class Consumer:
                 if self.stopping:
                     return False
 
+    def _set_in_hand(self, in_hand: bool) -> None:
+        """A run that crashes, or cannot store its batch, leaves this set for the next one to find."""
+        with self.vault.transaction():
+            self.vault.note(messages_in_hand=in_hand)
+
     def _set_behind(self, is_behind: bool) -> None:
         self.vault.note(behind_at=time.time() * is_behind)
         self.is_behind = is_behind
         self.settled_at = time.monotonic() + self.settings.service.broker.settle_seconds
-
-    def _chores(self) -> None:
-        if time.monotonic() >= self.send_at:
-            try:
-                self.unreported["alerts sent"] += alerts.send(self.vault)
-                self.troubles.pop("sending", None)
-            except UnavailableError as error:
-                self._trouble("sending", error)
-            self.send_at = time.monotonic() + (RESEND_SECONDS if "sending" in self.troubles else 1)
-        if time.monotonic() >= self.report_at:
-            self._report()
 
     def _report(self) -> None:
         if counts := +self.unreported:
@@ -158,13 +198,8 @@ class Consumer:
                 log.info("%s %s", f"{count:,}", name)
             self.unreported, self.report_at = Counter(), time.monotonic() + REPORT_SECONDS
 
-    def _trouble(self, part: str, error: Exception) -> None:
-        if self.troubles.get(part) != str(error):
-            log.warning("%s waits, and will try again: %s", part, error)
-        self.troubles[part] = str(error)
-
     def _wait_out(self, part: str, error: Exception) -> None:
-        self._trouble(part, error)
+        self.troubles.report(part, error)
         until = time.monotonic() + RETRY_SECONDS
         while not self.stopping and time.monotonic() < until:
             time.sleep(0.05)

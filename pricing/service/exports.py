@@ -2,30 +2,38 @@
 
 import json
 import math
+import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
-from itertools import groupby, islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from itertools import chain, groupby, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import narwhals as nw
 
 from pricing.errors import InputError
 from pricing.inputs.days import date_of
-from pricing.risk import orders
+from pricing.risk import answers, money, orders
 from pricing.service.broker import Letter, connected
 from pricing.service.ingest import ingest
 from pricing.service.messages import DAY, DEFAULT_ACCOUNT, BadMessageError, Event, Parser, routing_key
-from pricing.service.store import STATES, Settings
+from pricing.service.schema import STATES
+from pricing.service.store import Settings
 from pricing.service.vault import Vault
 from pricing.tables.config import TableSource
-from pricing.tables.frames import batches
+from pricing.tables.frames import batches, count
 from pricing.tables.reader import Reader
 
 AT_A_TIME = 20_000
+UNDATED = 2 * DAY  # the time given to a yes that has none, so that it overrides no refusal
+AHEAD_SECONDS = DAY - 3600  # what a message's date may be ahead by, less an hour for a change of the clocks
+OTHER, BOUGHT, RETURNED = range(3)  # a row's role
 Json = dict[str, Any]
+Addressed = tuple[str, str, Json]  # an account, a customer, and the rest of a message
 
 
 class Row(NamedTuple):
@@ -36,36 +44,43 @@ class Row(NamedTuple):
     product: str
     quantity: float
     amount: float
-    counts: bool
+    role: int
     state: int
-    consent: float
 
 
-def load(vault: Vault, files: Sequence[Path], account: str | None) -> Counter[str]:
+@dataclass
+class Report:
+    """What became of an export's rows, and where it was not taken at its word."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+
+
+def load(vault: Vault, files: Sequence[Path], account: str | None) -> Report:
     """In one transaction, so that half a history is never scored."""
-    counts: Counter[str] = Counter()
+    report = Report()
     usual = None if set(vault.accounts()) - {DEFAULT_ACCOUNT} else DEFAULT_ACCOUNT
-    events = (event for _, event in _messages(vault.settings, files, account, usual, counts))
+    events = (event for _, event in _messages(vault.settings, files, account, usual, report))
     some = list(islice(events, AT_A_TIME))  # The files are read before the lock is taken.
     with vault.transaction():
         while some:
-            counts += ingest(vault, some)[0]
+            report.counts += ingest(vault, some)[0]
             some = list(islice(events, AT_A_TIME))
-    return counts
+    return report
 
 
-def publish(settings: Settings, files: Sequence[Path], account: str | None) -> Counter[str]:
-    counts: Counter[str] = Counter()
+def publish(settings: Settings, files: Sequence[Path], account: str | None) -> Report:
+    report = Report()
     with connected(settings) as broker:
         broker.find_orders()
-        messages = _messages(settings, files, account, DEFAULT_ACCOUNT, counts)
+        messages = _messages(settings, files, account, DEFAULT_ACCOUNT, report)
         letters = (Letter(broker.config.orders, routing_key(event.person[0]), body) for body, event in messages)
-        counts["messages published"] = broker.publish(letters)
-    return counts
+        report.counts["messages published"] = broker.publish(letters)
+    return report
 
 
 def _messages(
-    settings: Settings, files: Sequence[Path], account: str | None, usual: str | None, counts: Counter[str]
+    settings: Settings, files: Sequence[Path], account: str | None, usual: str | None, report: Report
 ) -> Iterator[tuple[bytes, Event]]:
     """`usual` is the account to take where neither the files nor the user name one."""
     if missing := [path for path in files if not (path.exists() or any(path.parent.glob(path.name)))]:
@@ -79,20 +94,82 @@ def _messages(
         raise InputError(f"the column '{lines.headers['account']}' names the accounts already; leave out --account")
     if not (account or usual or "account" in lines.headers):
         raise InputError("the store has named accounts, and the file names none; say whose it is with --account")
-    for (named, customer, order), rows in groupby(_rows(lines, counts), attrgetter("account", "customer", "order")):
+    report.notes += lines.notes
+    oldest_first = sorted(source.files(settings.folder), key=lambda path: path.stat().st_mtime)
+    saved = oldest_first[-1].stat().st_mtime
+    corrected = _corrected(lines, oldest_first, reader, settings)
+    updated = datetime.fromtimestamp(min(saved, time.time()), UTC).isoformat()
+    # Consent goes first, so that nobody's orders are ever in the store without it.
+    messages = chain(_consents(lines, settings.churn.time_zone), _orders(corrected, updated, report.counts))
+    for named, customer, message in messages:
+        body = json.dumps({"account": named or account or DEFAULT_ACCOUNT, "customer": customer, **message}).encode()
+        try:
+            if event := parser.read(body):
+                yield body, event
+        except BadMessageError as error:
+            report.counts[f"{'orders' if 'order' in message else 'consents'} left out ({error})"] += 1
+
+
+def _corrected(lines: orders.Lines, oldest_first: list[Path], reader: Reader, settings: Settings) -> orders.Lines:
+    """Where files that were read together differ on a sale, keep the rows of the last saved file that has it.
+
+    Only if some sale has several rows are the files read again, one by one.
+    """
+    sale = ["account", "customer", "order", "day", "product"]
+    is_sale = (nw.col("state") == orders.PAID) & ~money.RETURNED.fill_null(False)
+    if len(oldest_first) == 1 or "order" not in lines.headers:
+        return lines
+    sales = lines.frame.filter(is_sale).drop_nulls(sale)
+    in_doubt = reader.keep(sales.group_by(sale).agg(nw.len()).filter(nw.col("len") > 1).select(sale))
+    frame = lines.frame
+    for path in reversed(oldest_first):
+        if not count(in_doubt):
+            break
+        alone = orders.read_lines(reader, TableSource.of(path.absolute()), settings.churn).frame
+        latest = reader.keep(alone.filter(is_sale).join(in_doubt, on=sale, how="semi"))
+        if count(latest):
+            others = frame.filter(is_sale).join(latest, on=sale, how="anti")
+            frame = reader.keep(nw.concat([frame.filter(~is_sale), others, latest]))
+            in_doubt = reader.keep(in_doubt.join(latest, on=sale, how="anti"))
+    return replace(lines, frame=frame, repeats=lines.repeats + count(lines.frame) - count(frame))
+
+
+def _consents(lines: orders.Lines, time_zone: str) -> Iterator[Addressed]:
+    """If the export records consent, the answer that stands for each customer by the batch's rule, or a blank.
+
+    It is dated by the customer's last row that has an answer, which ranks it among answers that come in other ways.
+    """
+    if "consent" not in lines.headers:
+        return
+    now = datetime.now(ZoneInfo(time_zone)).replace(tzinfo=UTC).timestamp()
+    keys, instant, consent = ["account", "customer"], nw.col("instant"), nw.col("consent")
+    timed = lines.frame.drop_nulls("customer").with_columns(
+        agreed=nw.when(consent & (instant < now + AHEAD_SECONDS)).then(instant),
+        answered=nw.when(~consent.is_null()).then(instant.fill_null(answers.END_OF_TIME)),
+    )
+    latest = timed.group_by(keys).agg(nw.col("agreed", "answered", "instant").max())
+    standing = latest.join(answers.standing(lines.frame, time_zone), on=keys, how="left")
+    refused = nw.coalesce("answered", "instant")
+    standing = standing.select(
+        *keys,
+        nw.col("consents").cast(nw.Float64),
+        agreed=nw.col("agreed").fill_null(UNDATED).clip(lower_bound=UNDATED),
+        refused=nw.when(refused.is_between(UNDATED, now + AHEAD_SECONDS)).then(refused).otherwise(int(now)),
+    )
+    for account, customer, consents, agreed, refused in _tuples(standing.sort(keys)):
+        given = None if math.isnan(consents) else bool(consents)
+        yield account, customer, {"date": _date(agreed if given else refused), "consent": given}
+
+
+def _orders(lines: orders.Lines, updated: str, counts: Counter[str]) -> Iterator[Addressed]:
+    """Each order as it stood at the time `updated`."""
+    for (account, customer, order), rows in groupby(_rows(lines, counts), attrgetter("account", "customer", "order")):
         for message in _of_order(order, list(rows)):
-            body = json.dumps(
-                {"account": named or account or DEFAULT_ACCOUNT, "customer": customer, **message}
-            ).encode()
-            try:
-                if event := parser.read(body):
-                    yield body, event
-            except BadMessageError as error:
-                counts[f"orders left out ({error})"] += 1
+            yield account, customer, message | {"updated": updated}
 
 
 def _rows(lines: orders.Lines, counts: Counter[str]) -> Iterator[Row]:
-    """An order's rows together. Each line that counts comes a second time, to say so."""
+    """An order's rows together. Each purchase and each return comes a second time, in that role."""
     kept, tally = orders.counting(lines, None)
     counts["rows read"] = tally.read
     counts.update({f"rows that are no purchase ({reason})": n for reason, n in tally.left_out.items()})
@@ -100,36 +177,52 @@ def _rows(lines: orders.Lines, counts: Counter[str]) -> Iterator[Row]:
     # With no order numbers, a customer's lines of one time are an order.
     order = nw.coalesce("order", nw.concat_str(nw.lit("@"), nw.col("instant").cast(nw.String)))
     parts = (
-        part.with_columns(nw.col("consent").cast(nw.Float64), order=order, counts=nw.lit(flag)).select(*Row._fields)
-        for part, flag in ((kept, True), (usable, False))
+        part.with_columns(order=order, role=nw.lit(role)).select(*Row._fields)
+        for part, role in ((usable, OTHER), (kept, BOUGHT), (orders.returns(lines, None), RETURNED))
     )
-    for columns in batches(nw.concat(parts).sort(*Row._fields), 10 * AT_A_TIME):
-        yield from map(Row._make, zip(*(columns[name].tolist() for name in Row._fields), strict=True))
+    return map(Row._make, _tuples(nw.concat(parts).sort(*Row._fields)))
+
+
+def _tuples(frame: "nw.LazyFrame[Any]") -> Iterator[tuple[Any, ...]]:
+    for columns in batches(frame, 10 * AT_A_TIME):
+        yield from zip(*(column.tolist() for column in columns.values()), strict=True)
 
 
 def _of_order(order: str, rows: list[Row]) -> Iterator[Json]:
-    """One message, unless the order's rows are spread over several days: each of those is a purchase."""
-    bought, undone = [row for row in rows if row.counts], sum(row.state == orders.CANCELLED for row in rows)
-    messages: list[Json] = []
-    for day, same_day in groupby(bought, lambda row: row.instant // DAY):
-        of_day = list(same_day)
-        products = [
-            {"product": row.product, "quantity": row.quantity}
-            | ({} if math.isnan(row.amount) else {"amount": row.amount})
-            for row in of_day
-        ]
-        code = f"{order}@{date_of(day)}" if messages else order
-        messages.append({"order": code, "date": _date(of_day[0]), "revision": undone, "products": products})
-    if not bought and (state := max(row.state for row in rows)) != orders.PAID:
-        messages.append({"order": order, "date": _date(rows[0]), "status": STATES[state]})
-    if stated := [row for row in rows if not math.isnan(row.consent)]:
-        last = max(stated, key=lambda row: (row.instant, -row.consent))
-        if not messages or messages[-1]["date"] != _date(last):
-            messages.append({"date": _date(last)})
-        messages[-1]["consent"] = bool(last.consent)
-    yield from messages
+    """One message, unless the order's rows are spread over several days: each of those is a purchase.
+
+    The first purchase has the order's number, and later ones have their day added to it. Returns go apart.
+    """
+    every = [row for row in rows if row.role == OTHER]
+    revision = sum(row.state == orders.CANCELLED for row in rows)
+    codes = set[str]()
+    for day, of_day in _by_day(row for row in rows if row.role == BOUGHT):
+        codes.add(code := f"{order}@{date_of(day)}" if codes else order)
+        yield {"order": code, "date": _date(of_day[0].instant), "revision": revision, "products": _products(of_day)}
+    for _, of_day in _by_day(row for row in rows if row.role == RETURNED):
+        yield {"order": order, "date": _date(of_day[0].instant), "products": _products(of_day)}
+    if len(rows) == 2 * len(every):
+        return
+    if not codes and (state := max(row.state for row in every)) != orders.PAID:
+        codes.add(order)
+        yield {"order": order, "date": _date(every[0].instant), "status": STATES[state]}
+    # An earlier export may have had a purchase where this one has none. A return is no such correction.
+    for place, (day, of_day) in enumerate(_by_day(row for row in every if not (row.quantity < 0 or row.amount < 0))):
+        if (code := f"{order}@{date_of(day)}" if place else order) not in codes:
+            yield {"order": code, "date": _date(of_day[0].instant), "revision": revision, "products": []}
 
 
-def _date(row: Row) -> str:
+def _by_day(rows: Iterable[Row]) -> Iterator[tuple[int, list[Row]]]:
+    return ((day, list(same_day)) for day, same_day in groupby(rows, lambda row: row.instant // DAY))
+
+
+def _products(rows: list[Row]) -> list[Json]:
+    return [
+        {"product": row.product, "quantity": row.quantity} | ({} if math.isnan(row.amount) else {"amount": row.amount})
+        for row in rows
+    ]
+
+
+def _date(instant: float) -> str:
     """On the clock of the config's time zone."""
-    return (datetime(1970, 1, 1) + timedelta(seconds=row.instant)).isoformat().removesuffix("T00:00:00")
+    return (datetime(1970, 1, 1) + timedelta(seconds=instant)).isoformat().removesuffix("T00:00:00")

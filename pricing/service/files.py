@@ -18,6 +18,7 @@ def private(path: Path, mode: str) -> Iterator[IO[bytes]]:
     try:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         with open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            os.fchmod(file.fileno(), 0o600)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -34,14 +35,11 @@ def _sync_folder(path: Path) -> None:
         os.close(folder)
 
 
-def draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.new")
-
-
 def replace_privately(path: Path, pieces: Iterable[bytes]) -> None:
+    """Whole or not at all. The draft's name is fixed, so that one left by a crash goes with the next write."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: is not a plain file; choose another name")
-    draft = draft_of(path)
+    draft = path.with_name(f".{path.name}.pricing-draft")
     try:
         with private(draft, "wb") as file:
             file.writelines(pieces)
@@ -50,13 +48,3 @@ def replace_privately(path: Path, pieces: Iterable[bytes]) -> None:
     finally:
         if draft.is_file():
             draft.unlink()
-
-
-def append_lines(path: Path, lines: Iterable[bytes]) -> None:
-    """Half a line, left by a crash or a full disk, is removed first."""
-    with private(path, "a+b") as file:
-        end = file.seek(0, os.SEEK_END)
-        while end and os.pread(file.fileno(), 1, end - 1) != b"\n":
-            end -= 1
-        file.truncate(end)
-        file.writelines(line + b"\n" for line in lines)

@@ -5,35 +5,59 @@ from collections import Counter
 from collections.abc import Sequence
 
 from pricing.service.messages import Event
-from pricing.service.store import PAID
+from pricing.service.schema import NO_LINES, PAID
 from pricing.service.vault import Vault
 
 STORED, REPEATED, ERASED = "orders new or changed", "repeats", "dropped as erased"
+OUTRANKED = "orders left as they were (the store has a later or fuller version)"
 LATE_SECONDS = 2 * 86_400
 
 _CUSTOMERS = "INSERT OR IGNORE INTO customers (customer, account, consent) VALUES {}"
+# The latest answer stands, and a refusal wins a tie. A yes that came before its time gains nothing by a repeat.
 _CONSENTS = """
-INSERT INTO customers VALUES {} ON CONFLICT DO UPDATE SET consent = excluded.consent, consent_at = excluded.consent_at
-WHERE consent_at IS NULL OR (excluded.consent_at, -excluded.consent) > (consent_at, -consent)
+INSERT INTO customers (customer, account, consent, consent_at) VALUES {}
+ON CONFLICT DO UPDATE SET consent = excluded.consent, consent_at = excluded.consent_at
+WHERE consent_at IS NULL OR (
+    (excluded.consent_at, -excluded.consent) > (consent_at, -consent)
+    AND NOT (excluded.consent AND excluded.consent_at <= coalesce(ahead_until, 0))
+)
 """
+_AHEAD = "UPDATE customers SET ahead_until = max(coalesce(ahead_until, 0), ?) WHERE customer = ?"
+# Versions of an order rank by state, then revision, then the time of update. One with no amounts wipes out none.
 _ORDERS = """
-INSERT INTO orders VALUES {} ON CONFLICT (customer, code) DO UPDATE SET (serial, state, revision, day, at, lines)
-= (excluded.serial, excluded.state, excluded.revision, excluded.day, excluded.at, excluded.lines)
-WHERE (excluded.state, excluded.revision) > (state, revision)
+INSERT INTO orders VALUES {} ON CONFLICT (customer, code) DO UPDATE SET
+    serial = iif(
+        (excluded.state, excluded.revision, excluded.at, excluded.lines, excluded.returns)
+            IS (state, revision, at, lines, returns),
+        serial,
+        excluded.serial
+    ),
+    state = excluded.state, revision = excluded.revision, day = excluded.day, at = excluded.at,
+    lines = excluded.lines, updated = excluded.updated, returns = excluded.returns
+WHERE (excluded.state, excluded.revision) > (state, revision) OR (
+    excluded.updated AND (excluded.state, excluded.revision, excluded.updated) >= (state, revision, updated)
+    AND NOT (json_type(excluded.lines, '$[0][2]') IS 'null' AND json_extract(lines, '$[0][2]') NOTNULL)
+)
 """
-_ACCOUNTS = """
-INSERT INTO accounts (account, newest_day, serial) VALUES {}
-ON CONFLICT DO UPDATE SET newest_day = max(newest_day, excluded.newest_day), serial = excluded.serial
+_OUTRANKED = """
+SELECT count(*) FROM json_each(?) AS given CROSS JOIN orders
+ON (customer, code) = (json_extract(given.value, '$[0]'), json_extract(given.value, '$[1]'))
+WHERE lines != json_extract(given.value, '$[2]') AND serial <= ?
 """
+_ACCOUNTS = "INSERT INTO accounts (account, serial) VALUES {} ON CONFLICT DO UPDATE SET serial = excluded.serial"
 _ADDED = f"SELECT count(*), coalesce(max(state = {PAID} AND at < ?), 0) FROM orders WHERE serial > ?"
 
 
 def ingest(vault: Vault, events: Sequence[Event]) -> tuple[Counter[str], bool]:
-    """Within the caller's transaction. Returns what became of the events, and whether they added to the past."""
+    """Store events, within the caller's transaction.
+
+    Returns:
+        How many came to each end, and whether any added to the past, which is a sign that more history is on its way.
+    """
     aliases = vault.aliases(event.person for event in events)
     serial = first = vault.one("SELECT max(serial) FROM accounts") or 0
-    customers, names, consents, orders, newest, dropped = {}, {}, [], [], dict[str, int](), 0
-    for person, code, state, revision, day, at, lines, consent, consent_at in events:
+    customers, names, consents, ahead, orders, corrections, dropped = {}, {}, [], [], [], [], 0
+    for person, at, code, state, revision, updated, day, lines, returns, consent, consent_at in events:
         pseudonym, erased_at = aliases[person]
         if erased_at is not None and at <= erased_at:
             dropped += 1
@@ -41,18 +65,25 @@ def ingest(vault: Vault, events: Sequence[Event]) -> tuple[Counter[str], bool]:
         account = person[0]
         # Someone who was erased may have refused marketing, and that went with them; so they return without consent.
         customers[pseudonym] = (pseudonym, account, None if erased_at is None else False)
-        newest.setdefault(account, 0)
         if consent is not None:
             consents.append((pseudonym, account, consent, consent_at))
+            if consent and consent_at != at:
+                ahead.append((at, pseudonym))
         if code is not None:
             serial += 1
-            orders.append((serial, pseudonym, vault.keys.order(pseudonym, code), state, revision, day, at, lines))
-            if state == PAID:
-                names[pseudonym], newest[account] = person[1], max(newest[account], day)
-    vault.insert(_ACCOUNTS, [(account, day, serial) for account, day in newest.items()])
-    vault.insert(_CUSTOMERS, list(customers.values()))
+            hashed = vault.keys.order(pseudonym, code)
+            orders.append((serial, pseudonym, hashed, state, revision, day, at, lines, updated, returns))
+            if updated:
+                corrections.append((pseudonym, hashed, lines))
+            if lines != NO_LINES:
+                names[pseudonym] = person[1]
+    vault.insert(_ACCOUNTS, [(account, serial) for account in {row[1] for row in customers.values()}])
+    vault.insert(_CUSTOMERS, sorted(customers.values()))  # in the table's own order, which is quicker
     vault.insert(_CONSENTS, consents)
+    vault.each(_AHEAD, ahead)
     vault.insert(_ORDERS, orders)
     vault.remember(names)
     [(stored, is_backfill)] = vault.all(_ADDED, time.time() - LATE_SECONDS, first)
-    return Counter({STORED: stored, REPEATED: len(orders) - stored, ERASED: dropped}), bool(is_backfill)
+    outranked = vault.one(_OUTRANKED, corrections, first) if stored < len(orders) else 0
+    repeated = len(orders) - stored - outranked
+    return Counter({STORED: stored, REPEATED: repeated, OUTRANKED: outranked, ERASED: dropped}), bool(is_backfill)

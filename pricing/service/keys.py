@@ -55,15 +55,16 @@ class Keys:
         """An order's number would identify its customer too."""
         return _digest(self._orders, pseudonym + code)[:16]
 
-    def seal(self, pseudonym: str, customer: str) -> bytes:
+    def seal(self, context: str, content: bytes) -> bytes:
+        """Encrypt, so that it opens only in the same context, such as under the same pseudonym."""
         nonce = os.urandom(NONCE)
-        return nonce + self._cipher.encrypt(nonce, customer.encode(), pseudonym.encode())
+        return nonce + self._cipher.encrypt(nonce, content, context.encode())
 
-    def unseal(self, pseudonym: str, sealed: bytes) -> str:
+    def unseal(self, context: str, sealed: bytes) -> bytes:
         try:
-            return self._cipher.decrypt(sealed[:NONCE], sealed[NONCE:], pseudonym.encode()).decode()
+            return self._cipher.decrypt(sealed[:NONCE], sealed[NONCE:], context.encode())
         except InvalidTag:
-            raise InputError("the store's identity file is damaged; restore the store from a backup") from None
+            raise InputError("what the store has encrypted is damaged; restore the store from a backup") from None
 
 
 def _digest(keyed: blake2b, text: str) -> str:

@@ -11,3 +11,12 @@ def start_logging() -> None:
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
     log.handlers = [handler]
     log.setLevel(logging.INFO)
+
+
+class Troubles(dict[str, str]):
+    """What is holding up each part of the service. A cause is logged once, until it changes or is cleared."""
+
+    def report(self, part: str, error: Exception) -> None:
+        if self.get(part) != str(error):
+            log.warning("%s waits, and will try again: %s", part, error)
+        self[part] = str(error)

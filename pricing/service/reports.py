@@ -1,17 +1,25 @@
 """What the store holds: the state of the service, and one account's scores and alerts."""
 
+import json
 from collections.abc import Iterator
 from datetime import date
 from typing import Any
 
 from pricing.inputs.days import date_of
 from pricing.results import Block, Heading, Note, Table
-from pricing.service.store import DEAD, SCORE, STATES, Store, time_of
+from pricing.service.feed import Feed
+from pricing.service.schema import NO_LINES, PAID, SCORE, STATES
+from pricing.service.store import DEAD, Store, time_of
 from pricing.service.vault import Vault
 
 _NEXT_ORDER = "(SELECT min(day) FROM purchases WHERE customer = alerts.customer AND day > alerts.day)"
-_ORDERS = "SELECT account, state, count(*) FROM orders JOIN customers USING (customer) GROUP BY 1, 2"
-_CUSTOMERS = "SELECT account, count(DISTINCT customer) FROM purchases JOIN customers USING (customer) GROUP BY 1"
+_ORDERS = f"""
+SELECT account, state, count(*) FROM orders JOIN customers USING (customer)
+WHERE state != {PAID} OR lines != '{NO_LINES}' GROUP BY 1, 2
+"""
+_CUSTOMERS = """
+SELECT account, count(DISTINCT customer), max(day) FROM purchases JOIN customers USING (customer) GROUP BY 1
+"""
 _ALERT_COUNTS = f"""
 SELECT account, state, count(*), count({_NEXT_ORDER}) FROM alerts JOIN customers USING (customer) GROUP BY 1, 2
 """
@@ -20,7 +28,7 @@ SELECT scores.*, consent, max(as_of) FROM scores JOIN customers USING (customer)
 WHERE account = ? AND as_of <= ? GROUP BY 1
 """
 _ALERTS = f"""
-SELECT id, customer, day, state, json_extract(event, '$.stopped'), {_NEXT_ORDER}
+SELECT id, customer, day, state, json_extract(event, '$.stopped'), {_NEXT_ORDER}, json_extract(event, '$.lapse')
 FROM alerts JOIN customers USING (customer) WHERE account = ? ORDER BY alerts.rowid
 """
 
@@ -32,15 +40,16 @@ def status(store: Store) -> dict[str, Any]:
             row["account"]: {
                 "customers": 0,
                 "orders": dict.fromkeys(STATES, 0),
-                "last_order": date_of(row["newest_day"]) if row["newest_day"] else None,
+                "last_order": None,
                 "last_scoring": time_of(row["scored_at"]),
                 "as_of": row["as_of"] and date_of(row["as_of"]),
+                "feed_stalled": bool(row["feed"]) and Feed(*json.loads(row["feed"])).is_stalled,
                 "alerts": {},
             }
             for row in store.all("SELECT * FROM accounts ORDER BY account")
         }
-        for account, count in store.all(_CUSTOMERS):
-            accounts[account]["customers"] = count
+        for account, count, newest in store.all(_CUSTOMERS):
+            accounts[account] |= {"customers": count, "last_order": date_of(newest)}
         for account, state, count in store.all(_ORDERS):
             accounts[account]["orders"][STATES[state]] = count
         for account, state, count, returned in store.all(_ALERT_COUNTS):
@@ -52,6 +61,7 @@ def status(store: Store) -> dict[str, Any]:
             "erasure_unfinished": bool(store.fact("unscrubbed")),
             "counts": {name: n for name, n in counts.items() if not name.startswith(DEAD)},
             "dead_letters": {name.removeprefix(DEAD): n for name, n in counts.items() if name.startswith(DEAD)},
+            "dead_letters_waiting": store.one("SELECT count(*) FROM dead_letters"),
             "accounts": accounts,
         }
 
@@ -61,6 +71,8 @@ def told(status: dict[str, Any]) -> Iterator[Block]:
     yield from (f"{name.capitalize()}: {count:,}" for name, count in status["counts"].items())
     yield f"Dead letters: {sum(status['dead_letters'].values()):,}"
     yield from (f"  {count:,} {reason}" for reason, count in status["dead_letters"].items())
+    if waiting := status["dead_letters_waiting"]:
+        yield Note(f"{waiting:,} of the dead letters wait in the store for the broker to take them; the log says why.")
     if status["catching_up"]:
         yield Note("the consumer is catching up or cannot reach the broker, and scoring waits for it.")
     if status["erasure_unfinished"]:
@@ -73,6 +85,8 @@ def told(status: dict[str, Any]) -> Iterator[Block]:
             yield f"Last scoring: {account['last_scoring']}, as of {account['as_of']}."
         else:
             yield "Not scored yet."
+        if account["feed_stalled"]:
+            yield Note("far fewer orders have come than usual, so the account's clock has stopped; check its feed.")
         if alerts := account["alerts"].items():
             rows = [[state, f"{n['count']:,}", f"{n['ordered_since'] / n['count']:.1%}"] for state, n in alerts]
             yield Table(["Alerts", "Count", "Ordered since"], rows)
@@ -91,7 +105,8 @@ def alerts(vault: Vault, account: str) -> Table:
     with vault.transaction(writes=False):
         rows = vault.all(_ALERTS, account)
         names = vault.names(row["customer"] for row in rows)
-    return Table(
-        ["id", "customer", "as_of", "state", "stopped", "ordered_again"],
-        [[id, names[who], date_of(day), *more, again and date_of(again)] for id, who, day, *more, again in rows],
-    )
+    listed = [
+        [id, names[pseudonym], date_of(day), state, stopped, again and date_of(again), lapse]
+        for id, pseudonym, day, state, stopped, again, lapse in rows
+    ]
+    return Table(["id", "customer", "as_of", "state", "stopped", "ordered_again", "lapse"], listed)

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 from multiprocessing.connection import wait
@@ -20,25 +21,33 @@ RESTART_SECONDS = 30
 
 class Scorer:
     def __init__(self, settings: Settings, once: bool = False) -> None:
-        self.arguments = (settings, once)
+        self.settings, self.once = settings, once
 
     def __enter__(self) -> Self:
-        self.process = multiprocessing.get_context("spawn").Process(target=_follow, args=self.arguments)
-        self.process.start()
-        self.started = time.monotonic()
+        # The process is killed to stop it, and so cannot remove its own temporary files.
+        self._scratch = tempfile.TemporaryDirectory(prefix="pricing-")
+        self._start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.process.kill()
         self.process.join()
+        self._scratch.cleanup()
+
+    def _start(self) -> None:
+        arguments = (self.settings, self.once, self._scratch.name)
+        self.process = multiprocessing.get_context("spawn").Process(target=_follow, args=arguments)
+        self.process.start()
+        self.started = time.monotonic()
 
     def keep_alive(self) -> None:
         if not self.process.is_alive() and time.monotonic() > self.started + RESTART_SECONDS:
             log.warning("the scorer ended with status %s, and is started again", self.process.exitcode)
-            self.__enter__()
+            self._start()
 
 
-def _follow(settings: Settings, once: bool) -> None:
+def _follow(settings: Settings, once: bool, scratch: str) -> None:
+    tempfile.tempdir = scratch
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     start_logging()

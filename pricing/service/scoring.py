@@ -12,29 +12,31 @@ from zoneinfo import ZoneInfo
 
 from pricing.errors import InputError
 from pricing.inputs.days import date_of, day_of
-from pricing.service.alerts import raise_alerts
-from pricing.service.store import AMONG, SCORE, Store
+from pricing.service import feed
+from pricing.service.alerts import over_threshold, raise_alerts
+from pricing.service.schema import PAID, SCORE
+from pricing.service.store import AMONG, Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
 AT_A_TIME = 5000  # customers to a transaction, so that the consumer is never kept waiting for long
 REFIT_SHARE = 0.2  # of an account's customers: once so many have changed, its model is learnt again
+RECENT_DAYS, FEW_DAYS = 365, 2  # More missing days than so few, so recently, bias the model.
 VERSION = version("subscription-pricing")
 RELEASE = "`--set service.alerts.backlog=send`"
 LINE = ["customer", "day", "product", "quantity", "amount"]
 
 _CHANGED = "SELECT DISTINCT customer FROM orders CROSS JOIN customers USING (customer) WHERE serial > ? AND account = ?"
 _UNCHANGED = f"SELECT customer FROM orders WHERE customer {AMONG} GROUP BY customer HAVING max(serial) <= ?"
-_LINES = f"""
-SELECT customer, day, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
-FROM purchases, json_each(lines) WHERE customer {AMONG} AND day <= ?
-"""
+_LINE = "customer, day, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')"
+_LINES = f"SELECT {_LINE} FROM orders, json_each({{}}) WHERE state = {PAID} AND customer {AMONG} AND day <= ?"
 _KEEP = f"REPLACE INTO scores VALUES (?{', ?' * len(SCORE)})"
 # An empty score ends the history of someone whose orders have all been refunded.
 _END = "REPLACE INTO scores (customer, as_of) SELECT customer, ?2 FROM scores WHERE customer = ?1 LIMIT 1"
 _FITTED = "UPDATE accounts SET scored_at = ?, as_of = ?, settings = ?, model = ? WHERE account = ?"
-_SCORED = "UPDATE accounts SET scored_serial = ?, until_refit = ? WHERE account = ?"
+_SCORED = "UPDATE accounts SET scored_serial = ?, until_refit = ?, feed = ? WHERE account = ?"
+_DAILY = "SELECT day, count(*) FROM purchases JOIN customers USING (customer) WHERE account = ? GROUP BY day"
 _EXPIRE = "DELETE FROM scores WHERE as_of < ? AND customer IN (SELECT customer FROM customers WHERE account = ?)"
 
 
@@ -67,10 +69,17 @@ def _scoring_settings(store: Store) -> str:
     return VERSION + churn.model_dump_json(exclude={"orders"}) + alerts.model_dump_json()
 
 
-def _clock(store: Store, account: Row) -> int:
-    """Today; but where orders have stopped coming, the last day on which the account was known to be trading."""
-    today, limit = _today(store), account["newest_day"] + store.settings.service.quiet_days
-    return today if today <= limit else max(account["newest_day"], min(account["as_of"] or 0, limit))
+def _last_feed(account: Row) -> feed.Feed | None:
+    return feed.Feed(*json.loads(account["feed"])) if account["feed"] else None
+
+
+def _feed(store: Store, account: Row, afresh: bool) -> feed.Feed:
+    """Counting reads every order, so a feed that was found to work is trusted for the rest of that day."""
+    today, last = _today(store), _last_feed(account)
+    if last and last.clock == today and not afresh:
+        return last
+    counts = store.pairs(_DAILY, account["account"])
+    return feed.judge(counts, today, store.settings.service.quiet_days, account["as_of"] or 0)
 
 
 def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) -> Iterator[str]:
@@ -78,22 +87,26 @@ def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) ->
     started = time.time()
     with store.transaction(writes=False):
         [account] = store.all("SELECT * FROM accounts WHERE account = ?", name)
-        clock, is_behind = _clock(store, account), store.is_behind()
-        day = clock if as_of is None else as_of
+        flow, last, is_behind = _feed(store, account, afresh=everyone), _last_feed(account), store.is_behind()
+        day = flow.clock if as_of is None else as_of
         customers = [] if everyone else store.column(_CHANGED, account["scored_serial"], name)
-        if everyone := everyone or len(customers) > account["until_refit"]:
+        # Orders that came while the clock stood still have not been scored.
+        has_restarted = bool(last and last.is_stalled and last.clock != flow.clock)
+        if everyone := everyone or has_restarted or len(customers) > account["until_refit"]:
             customers = store.column("SELECT customer FROM customers WHERE account = ?", name)
         lines = _lines(store, customers, day)
     model, scores = _predicted(store, lines, day, None if everyone else json.loads(account["model"]))
-    raised = _keep(store, customers, account["serial"], scores, day, alerting=not is_behind)
+    to_alert = set() if is_behind else _to_alert(store, lines, scores, day, model, flow.missing, everyone)
+    raised = _keep(store, customers, account["serial"], scores, day, to_alert)
     until_refit = int(REFIT_SHARE * len(scores)) if everyone else account["until_refit"] - len(customers)
     with store.transaction():
-        store.all(_SCORED, account["serial"], -1 if is_behind or day != clock else until_refit, name)
+        is_provisional = is_behind or day != flow.clock
+        store.all(_SCORED, account["serial"], -1 if is_provisional else until_refit, json.dumps(flow), name)
         if everyone:
             store.all(_FITTED, started, day, _scoring_settings(store), json.dumps(model), name)
         if everyone and (days := store.settings.service.keep_scores_days):
-            store.all(_EXPIRE, str(date_of(min(day, clock - days))), name)
-    stalled = " (no order has come lately)" * (as_of is None and day < _today(store))
+            store.all(_EXPIRE, str(date_of(min(day, flow.clock - days))), name)
+    stalled = " (far fewer orders than usual have come since)" * (as_of is None and flow.is_stalled)
     held = raised.pop("held", 0)
     alerts = "Alerts wait until the consumer has caught up" if is_behind else f"New alerts: {raised.total():,}"
     if held:
@@ -102,13 +115,45 @@ def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) ->
         yield f"Account {name!r}: scored {len(scores):,} as of {date_of(day)}{stalled}. {alerts}."
 
 
+def _to_alert(
+    store: Store,
+    lines: "pd.DataFrame",
+    scores: "pd.DataFrame",
+    day: int,
+    model: Any,
+    missing: list[int],
+    everyone: bool,
+) -> set[str]:
+    """Those who are over the threshold, and still are if the days of a stalled feed are taken out of the calendar."""
+    import numpy as np
+
+    over = over_threshold(store, scores, day)
+    missing = [each for each in missing if each <= day]
+    if not (over and missing):
+        return over
+    days_missed_since = len(missing) - np.searchsorted(missing, lines["day"], side="right")
+    lines = lines.assign(day=lines["day"] + days_missed_since)
+    # A recent stall also teaches the model that customers have been leaving, so it is learnt again without it.
+    if everyone and sum(each > day - RECENT_DAYS for each in missing) > FEW_DAYS:
+        model = None
+    else:
+        lines = lines[lines["customer"].isin(over)]
+    _, fairer = _predicted(store, lines, day, model)
+    return over & over_threshold(store, fairer, day)
+
+
 def _lines(store: Store, customers: list[str], day: int) -> "pd.DataFrame":
     import pandas as pd
 
-    rows = store.db.execute(_LINES, (json.dumps(customers), day))
-    rows.row_factory = None
-    parts = [pd.DataFrame(some, columns=LINE) for some in iter(lambda: rows.fetchmany(100_000), [])]
-    return pd.concat(parts) if parts else pd.DataFrame()
+    parts = []
+    for kind in ("lines", "returns"):
+        rows = store.db.execute(_LINES.format(kind), (json.dumps(customers), day))
+        rows.row_factory = None
+        while some := rows.fetchmany(100_000):
+            parts.append(pd.DataFrame(some, columns=LINE))
+        if not parts:  # Returns alone give nothing to score.
+            break
+    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
 
 
 def _predicted(store: Store, lines: "pd.DataFrame", day: int, data: Any) -> tuple[Any, "pd.DataFrame"]:
@@ -127,7 +172,7 @@ def _predicted(store: Store, lines: "pd.DataFrame", day: int, data: Any) -> tupl
 
 
 def _keep(
-    store: Store, customers: list[str], serial: int, scores: "pd.DataFrame", day: int, alerting: bool
+    store: Store, customers: list[str], serial: int, scores: "pd.DataFrame", day: int, to_alert: set[str]
 ) -> Counter[str]:
     """Whoever has ordered or been erased since `serial` is left out. Returns the number of alerts in each state."""
     raised = Counter[str]()
@@ -140,6 +185,5 @@ def _keep(
             found = {customer: records[customer] for customer in same if customer in records}
             store.each(_KEEP, ((customer, *score.values()) for customer, score in found.items()))
             store.each(_END, ((customer, str(date_of(day))) for customer in same if customer not in found))
-            if alerting:
-                raised += raise_alerts(store, day, found)
+            raised += raise_alerts(store, day, {who: score for who, score in found.items() if who in to_alert})
     return raised

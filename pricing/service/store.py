@@ -5,10 +5,12 @@ keeps no old pages once that commit is done.
 """
 
 import json
+import os
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import chain
@@ -19,43 +21,15 @@ from pricing.errors import InputError, unknown
 from pricing.risk.config import ChurnConfig
 from pricing.service.config import ServiceConfig
 from pricing.service.files import UnavailableError
+from pricing.service.schema import FORMAT, MIGRATIONS
+from pricing.tables.config import TableSource
 
-FORMAT = 1
 LOCK_SECONDS = 900
 ROWS_A_CALL = 1000
 DEAD = "dead letters: "  # starts the name of each reason's count
-STATES = ("unpaid", "paid", "cancelled")  # An order only ever moves along these, so its messages may come in any order.
-PAID = STATES.index("paid")
-SCORE = (
-    *("as_of", "risk", "horizon_days", "stopped", "band", "next_order", "remind_on", "revenue_at_risk", "reason"),
-    *("orders", "last_order", "paper_formula"),
-)
 AMONG = "IN (SELECT value FROM json_each(?))"
-SCHEMA = f"""
-CREATE TABLE facts (name TEXT PRIMARY KEY, value);
-CREATE TABLE counts (name TEXT PRIMARY KEY, count INTEGER NOT NULL);
-CREATE TABLE alert_folders (path TEXT PRIMARY KEY);
-CREATE TABLE accounts (
-    account TEXT PRIMARY KEY, newest_day INTEGER NOT NULL, serial INTEGER NOT NULL, scored_serial INTEGER,
-    scored_at REAL, as_of INTEGER, settings TEXT, model TEXT, until_refit INTEGER
-);
-CREATE TABLE customers (
-    customer TEXT PRIMARY KEY, account TEXT NOT NULL, consent INTEGER, consent_at REAL
-) WITHOUT ROWID;
--- An order takes a new, higher serial whenever it changes, which tells the scorer whom to score again.
-CREATE TABLE orders (
-    serial INTEGER PRIMARY KEY, customer TEXT NOT NULL, code TEXT NOT NULL, state INTEGER NOT NULL,
-    revision INTEGER NOT NULL, day INTEGER NOT NULL, at REAL NOT NULL, lines TEXT NOT NULL, UNIQUE (customer, code)
-);
-CREATE VIEW purchases AS SELECT * FROM orders WHERE state = {PAID};
-CREATE TABLE scores (customer TEXT, {", ".join(SCORE)}, PRIMARY KEY (customer, as_of)) WITHOUT ROWID;
-CREATE TABLE alerts (
-    id TEXT PRIMARY KEY, customer TEXT NOT NULL, day INTEGER NOT NULL, event TEXT NOT NULL, state TEXT NOT NULL
-);
-CREATE INDEX alerted ON alerts (customer, day);
-CREATE INDEX outbox ON alerts (state) WHERE state = 'waiting';
-PRAGMA user_version = {FORMAT};
-"""
+# A batch needs room to grow the store by, and for a journal of the pages that it changes.
+GROWTH_BYTES, JOURNAL_BYTES = 8 * 2**20, 120 * 2**20
 
 
 def time_of(seconds: float | None) -> str | None:
@@ -69,6 +43,15 @@ class Settings:
     service: ServiceConfig
     churn: ChurnConfig
     folder: Path
+    config_file: Path
+
+    def named_files(self) -> list[Path]:
+        """The config, and those of the files that these sections name which exist."""
+        files = [self.config_file, self.folder / (self.service.broker.ca_file or "")]
+        for pattern in self.churn.orders.patterns if self.churn.orders else ():
+            with suppress(InputError):  # An export may have been cleared away since it was loaded.
+                files += TableSource.of(pattern).files(self.folder)
+        return [path for path in files if path.is_file()]
 
     @property
     def orders_file(self) -> Path:
@@ -90,7 +73,7 @@ class Store:
 
     def _open(self) -> None:
         self.db.row_factory = sqlite3.Row
-        if (found := self.one("PRAGMA user_version")) != FORMAT:
+        if (found := self.one("PRAGMA user_version")) not in (*MIGRATIONS, FORMAT):
             remedy = "upgrade subscription-pricing to read it" if found > FORMAT else "it is not a store"
             raise InputError(f"{self.path}: has format {found}, and this version reads format {FORMAT}; {remedy}")
         if (zone := self.fact("time_zone")) != self.settings.churn.time_zone:
@@ -98,10 +81,20 @@ class Store:
                 f"{self.path}: its days are cut in {zone}; set churn.time_zone to that, or make a new store"
             )
         self._tune("main")
+        if found != FORMAT:
+            self._migrate()
+
+    def _migrate(self) -> None:
+        """All or nothing. The format is read again under the lock, as another process may have come first."""
+        with self.transaction():
+            for format in range(self.one("PRAGMA user_version"), FORMAT):
+                for statement in MIGRATIONS[format]:
+                    self.db.execute(statement)
+            self.db.execute(f"PRAGMA user_version = {FORMAT}")
 
     def _tune(self, database: str) -> None:
-        # EXTRA, since a commit is the journal's deletion, which FULL does not wait for.
-        for pragma in ("synchronous = EXTRA", "secure_delete = ON", "cache_size = -16000"):
+        # EXTRA, since a commit is the journal's deletion, which FULL does not wait for. macOS needs fullfsync.
+        for pragma in ("synchronous = EXTRA", "fullfsync = ON", "secure_delete = ON", "cache_size = -16000"):
             self.db.execute(f"PRAGMA {database}.{pragma}")
 
     def __enter__(self) -> Self:
@@ -128,6 +121,17 @@ class Store:
             self.db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             with self.db:
                 yield
+
+    def check_ready(self) -> None:
+        """Raise unless the store is sound, and its disk can take a batch of orders."""
+        try:
+            with tempfile.TemporaryFile(dir=self.path.parent) as trial:
+                trial.write(bytes(GROWTH_BYTES + min(self.path.stat().st_size, JOURNAL_BYTES)))
+                os.fsync(trial)
+        except OSError as error:
+            raise UnavailableError(f"{self.path.parent}: has no room for more orders ({error.strerror})") from None
+        if self.one("PRAGMA quick_check") != "ok":
+            raise InputError(f"{self.path.parent}: is damaged; restore the store from a backup")
 
     def all(self, query: str, *values: Any) -> list[sqlite3.Row]:
         """A list among the values is for `AMONG`."""

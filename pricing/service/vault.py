@@ -8,16 +8,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pricing.errors import InputError
+from pricing.service import schema
 from pricing.service.files import replace_privately
 from pricing.service.keys import Keys, Person, create_key
-from pricing.service.store import AMONG, SCHEMA, Settings, Store
+from pricing.service.store import AMONG, Settings, Store
 
 IDENTITIES = "identities.sqlite"
-IDENTITY_SCHEMA = """
-CREATE TABLE facts (name TEXT PRIMARY KEY, value);
-CREATE TABLE identities (customer TEXT PRIMARY KEY, sealed BLOB NOT NULL) WITHOUT ROWID;
-CREATE TABLE erased (mark TEXT PRIMARY KEY, at REAL NOT NULL) WITHOUT ROWID;
-"""
 
 
 class Alias(NamedTuple):
@@ -41,13 +37,13 @@ def create(settings: Settings) -> None:
     if not key.exists():
         create_key(key)
     facts = {"store": secrets.token_hex(8), "key": Keys(key).check, "time_zone": settings.churn.time_zone}
-    replace_privately(identities, [_database(IDENTITY_SCHEMA, facts)])
-    replace_privately(orders, [_database(SCHEMA, facts)])
+    replace_privately(identities, [_database(schema.IDENTITIES_FILE, facts)])
+    replace_privately(orders, [_database(schema.ORDERS_FILE, facts)])
 
 
-def _database(schema: str, facts: Mapping[str, Any]) -> bytes:
+def _database(tables: str, facts: Mapping[str, Any]) -> bytes:
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        db.executescript(schema)
+        db.executescript(tables)
         db.executemany("INSERT INTO facts VALUES (?, ?)", facts.items())
         return db.serialize()
 
@@ -66,6 +62,11 @@ class Vault(Store):
             raise InputError(f"{identities}: belongs to another store; restore it, together with {self.path.name}")
         self._tune("vault")
 
+    def check_ready(self) -> None:
+        super().check_ready()
+        with self.transaction():
+            self.all("REPLACE INTO vault.facts SELECT * FROM vault.facts")  # The identity file must be writable too.
+
     def aliases(self, people: Iterable[Person]) -> dict[Person, Alias]:
         marks = {person: self.keys.mark(person) for person in set(people)}
         erased = self.pairs(f"SELECT mark, at FROM erased WHERE mark {AMONG}", [*marks.values()])
@@ -76,13 +77,14 @@ class Vault(Store):
     def remember(self, names: Mapping[str, str]) -> None:
         """Keep the real id of each pseudonym."""
         new = self.column(
-            "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT customer FROM identities)", [*names]
+            "SELECT value FROM json_each(?) WHERE value NOT IN (SELECT customer FROM identities)", sorted(names)
         )
-        self.insert("INSERT INTO identities VALUES {}", [(who, self.keys.seal(who, names[who])) for who in new])
+        sealed = [(pseudonym, self.keys.seal(pseudonym, names[pseudonym].encode())) for pseudonym in new]
+        self.insert("INSERT INTO identities VALUES {}", sealed)
 
     def names(self, pseudonyms: Iterable[str]) -> dict[str, str]:
         wanted = set(pseudonyms)
         rows = self.all(f"SELECT customer, sealed FROM identities WHERE customer {AMONG}", list(wanted))
         if len(rows) < len(wanted):
             raise InputError(f"{self.path.parent}: {IDENTITIES} is older than {self.path.name}; restore both together")
-        return {pseudonym: self.keys.unseal(pseudonym, sealed) for pseudonym, sealed in rows}
+        return {pseudonym: self.keys.unseal(pseudonym, sealed).decode() for pseudonym, sealed in rows}
