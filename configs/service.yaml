@@ -7,9 +7,8 @@ service:
   store: store                        # a folder
   key_file: service.key               # keep it, and its backup, apart from the store
   rescore_hours: 24                   # everyone; a customer is also scored whenever they order
-  alerts:
+  alerts:                             # on each customer who leaves the band `low`
     to: file                          # alerts/ACCOUNT.jsonl; or `broker`
-    threshold: 0.5                    # of the chance of having stopped for good
     backlog: hold                     # or `send`, to alert on those who had left before the first scoring
     cooldown_days: 30
     holdout: 10%                      # recorded but not sent, to measure the campaign against
