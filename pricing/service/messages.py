@@ -192,20 +192,17 @@ class Parser:
         """Those that are purchases, and those that give money back. The latter have an amount below zero."""
         bought: Lines = []
         returned: Lines = []
-        given, has_filters = message.get, self.has_filters
-        if has_filters and (
-            self.leaves_out("source", given("source") or "")
-            or self.leaves_out("payment", given("payment_method") or "")
-        ):
+        source, payment = message.get("source") or "", message.get("payment_method") or ""
+        if self.has_filters and (self.leaves_out("source", source) or self.leaves_out("payment", payment)):
             return bought, returned
-        items, total = given("products") or [""], given("total")
+        items, total = message.get("products") or [""], message.get("total")
         share = None if total is None or _has_amounts(items) else total / len(items)
         for item in items:
             line: Line = item if isinstance(item, dict) else {"product": item}
             product, quantity, amount = str(line.get("product", "")), line.get("quantity", 1.0), line.get("amount")
             if amount is None:
                 amount = share
-            if has_filters and self.leaves_out("product", product):
+            if self.has_filters and self.leaves_out("product", product):
                 continue
             if quantity > 0 and (amount or 0) >= 0:
                 bought.append((self.category(product), quantity, amount))
