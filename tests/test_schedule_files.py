@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pricing
-from pricing.tables.numbers import decimal_mark, parse_amount
+from pricing.tables.numbers import amount_in, mark_shown
 from tests.markets import config, two_plans
 
 CLEAN = "period,low,high\n0,10,1200.5\n1,10.99,1250\n2,9.5,1250\n"
@@ -56,4 +56,5 @@ def test_a_bad_file_is_refused_by_row(write, content, expected):
 @given(st.integers(1, 10**10), st.sampled_from([(",", "."), (".", ","), (" ", ","), ("'", "."), ("", ".")]))
 def test_amounts_with_cents_survive_any_grouping(cents, marks):
     written = f"{cents // 100:_}".replace("_", marks[0]) + f"{marks[1]}{cents % 100:02}"
-    assert parse_amount(written, decimal_mark([written], points_are_decimal=False)) == cents / 100
+    amount = amount_in(written)
+    assert amount.value(mark_shown([amount])) == cents / 100

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import pricing
 from pricing.inputs.text import encoding_of
 from pricing.tables.fields import Field
-from pricing.tables.numbers import parse_amount
+from pricing.tables.numbers import amount_in, value_of
 from tests.test_tables import day, read, workbook
 
 DAYS = st.lists(st.dates(date(1975, 1, 1), date(2060, 1, 1)), min_size=1, max_size=6)
@@ -50,13 +50,13 @@ def test_an_instant_is_the_same_in_any_offset(seconds, quarters, zone):
      ("1,25,000", 125_000), ("USD 1.5E+3", 1500), ("1 250.5 kr", 1250.5)],
 )  # fmt: skip
 def test_signs_shares_and_groups(cell, number):
-    assert parse_amount(cell, ".") == pytest.approx(number)
+    assert value_of(amount_in(cell), ".") == pytest.approx(number)
 
 
 @pytest.mark.parametrize("cell", ["1.2.3", "12 5", "(5", "--5", "5k", "1e999", "9.99/mo", "1,25"])
 def test_what_is_no_number_is_refused(cell):
     with pytest.raises(ValueError, match=r"not a number|for decimals"):
-        parse_amount(cell, ".")
+        value_of(amount_in(cell), ".")
 
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1))

@@ -3,6 +3,7 @@
 import datetime as dt
 
 EPOCH = dt.date(1970, 1, 1)  # a Thursday
+DAY = 86_400  # seconds
 
 
 def day_of(date: dt.date) -> int:

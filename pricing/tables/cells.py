@@ -2,8 +2,8 @@
 
 import re
 
+from pricing.inputs.days import DAY
 from pricing.tables.config import Reading
-from pricing.tables.dates import DAY
 from pricing.tables.fields import Field
 from pricing.tables.sheets import literal
 
@@ -11,6 +11,7 @@ TYPES = {"id": "VARCHAR", "text": "VARCHAR", "number": "DOUBLE", "date": "INTEGE
 TYPES |= {"boolean": "BOOLEAN"}
 NO_ID = "['NULL', 'null', 'NaN', 'nan', 'None', 'NA', 'N/A', 'n/a', '#N/A', '<NA>', '\\N']"
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*")
+_UNIX = r"'9\d{8}([.,]\d+)?|[12]\d{9}(\d{3}){0,3}([.,]\d+)?'"  # seconds since 1970, or thousandths of them, and so on
 _EDGES = r"'^[\s\pZ\x{200B}\x{FEFF}]+|[\s\pZ\x{200B}\x{FEFF}]+$'"
 
 
@@ -44,7 +45,7 @@ def plain_value(field: Field, column: str, stored: str, settings: Reading) -> st
         # A point before three digits may group thousands, so 1.250 waits for the rest of the table.
         point = "'%.%'" if settings.decimal_mark == "," else "'%.___'"
         number = f"try_cast({cell if stored == 'FLOAT' or not _NUMERIC.fullmatch(stored) else column} AS DOUBLE)"
-        doubtful = "false" if _NUMERIC.fullmatch(stored) else f"{cell} LIKE {point}"
+        doubtful = "false" if _NUMERIC.fullmatch(stored) else f"rtrim({cell}) LIKE {point}"
         return f"CASE WHEN NOT {doubtful} AND isfinite({number}) THEN {number} END"
     if stored == "DATE" or stored.startswith("TIMESTAMP"):
         in_utc = "true" if "ZONE" in stored else "false" if stored == "DATE" else utc
@@ -53,11 +54,12 @@ def plain_value(field: Field, column: str, stored: str, settings: Reading) -> st
         return f"NULL::{TYPES[field.kind]}"
     day = f"(try_cast({cell} AS DATE) - DATE '1970-01-01')" + f"::BIGINT * {DAY}" * (field.kind == "instant")
     moment = f"epoch(try_cast({cell} AS TIMESTAMP))"
-    unix = f"try_cast({cell} AS BIGINT) // (CASE WHEN strlen({cell}) = 13 THEN 1000 ELSE 1 END)"
+    # Whatever the unit, the first ten digits are the seconds; or the first nine, before September 2001.
+    unix = f"left({cell}, CASE WHEN {cell} < '9' THEN 10 ELSE 9 END)::BIGINT"
     return f"""CASE
         WHEN {cell} LIKE '____-__-__' THEN {day}
         WHEN {cell} LIKE '____-__-_____:__:__' OR {cell} LIKE '____-__-_____:__'
             THEN {on_clock(field, moment, utc, settings)}
-        WHEN strlen({cell}) IN (9, 10, 13) AND regexp_full_match({cell}, '9\\d{{8}}|[12]\\d{{9}}(\\d{{3}})?')
+        WHEN NOT contains({cell}, ':') AND regexp_full_match({cell}, {_UNIX})
             THEN {on_clock(field, unix, "true", settings)}
         END"""

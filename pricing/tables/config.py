@@ -3,6 +3,7 @@
 import codecs
 import glob
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -56,12 +57,23 @@ TableInput = Annotated[TableSource, PlainValidator(TableSource.of), WithJsonSche
 class Saved(Section):
     """How a table was saved, where the file leaves that in doubt."""
 
+    date_order: Literal["day_first", "month_first", "year_first"] | None = None
+    """How to read a date such as 01/02/2024, where no other date in the table settles it."""
+    date_format: str | None = None
+    """For dates in a form of their own, in `strptime` codes such as `%d%m%Y`."""
     decimal_mark: Literal[".", ","] | None = None
     """How to read a number such as 1,250, where no other number in the table settles it."""
     sheet: str | None = None
     """A workbook's sheet; by default, the one that has the columns."""
     encoding: str | None = None
     """Of text files that are not UTF-8, UTF-16 or Windows-1252, such as `shift_jis`."""
+
+    @field_validator("date_format")
+    @classmethod
+    def _has_a_year(cls, form: str | None) -> str | None:
+        if form and not re.search("%[YyGcx]", form):
+            raise ValueError("has no year, `%Y` or `%y`; save the dates with their years")
+        return form
 
     @field_validator("encoding")
     @classmethod
@@ -76,10 +88,6 @@ class Saved(Section):
 class Reading(Saved):
     """The settings of a section that reads a history."""
 
-    date_order: Literal["day_first", "month_first", "year_first"] | None = None
-    """How to read a date such as 01/02/2024, where no other date in the table settles it."""
-    date_format: str | None = None
-    """For dates in a form of their own, in `strptime` codes such as `%d%m%Y`."""
     time_zone: str = "UTC"
     """Where days are cut, such as `Europe/Berlin`. A time with no offset is taken to be in this zone already."""
     engine: Literal["duckdb", "spark"] = "duckdb"

@@ -1,126 +1,163 @@
-"""Dates and times of day as people write them. The two are read apart, so that a table holds few distinct ones."""
+"""Dates as people write them, without their times of day.
+
+dateutil reads the text. It fills in what is missing and swaps a day and a month as it likes, so what is left here is
+to refuse a date that lacks a part, and to choose among the readings of one such as 01/02/24.
+"""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import cache
-from zoneinfo import ZoneInfo
+from itertools import pairwise
 
-from pricing.inputs.days import day_of
+from babel.dates import get_month_names
+from dateutil import parser
 
-DAY = 86_400
+from pricing.inputs.days import DAY, date_of, day_of
+
 ORDERS = {"day_first": (2, 1, 0), "month_first": (2, 0, 1), "year_first": (0, 1, 2)}  # where year, month and day stand
 NOT_A_DATE = "is not a date; write it as 2024-03-31, or set `date_format`"
-_EXCEL_EPOCH = 25_569
-_EXCEL = re.compile(r"[2-7]\d{4}([.,]\d+)?")
-_ENGLISH = "january february march april may june july august september october november december"
+_EXCEL_EPOCH = 25_569  # Excel's number for 1970-01-01
+_EXCEL_DAY = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 _LANGUAGES = ("de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb")
-_FILLER = re.compile(r"t|at|of|de|um|st|nd|rd|th|[年月日]|(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?")
-_CLOCK = re.compile(
-    r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?\s*(?:(?P<half>[AP])\.?M\.?)?\s*"
-    r"(?P<zone>[A-Z]+)?\s*(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?:\s*[A-Z]+|\s*[(\[].*[)\]])?"
-)
-_ZONES = {
-    name: int(hours * 3600)
-    for hours, names in {
-        -10: "HST", -9: "AKST", -8: "PST AKDT", -7: "PDT MST", -6: "MDT CST", -5: "CDT EST", -4: "EDT",
-        0: "Z UTC GMT WET", 1: "BST CET WEST MEZ", 2: "CEST EET SAST MESZ", 3: "EEST MSK", 8: "AWST HKT SGT",
-        9: "JST KST", 9.5: "ACST", 10: "AEST", 10.5: "ACDT", 11: "AEDT", 12: "NZST", 13: "NZDT",
-    }.items()
-    for name in names.split()
-}  # fmt: skip
+_NO_YEAR = datetime(4, 1, 1)  # for dateutil to fill in from; a leap year, so that 29 February is seen to lack its own
+_PERIODS = (range(7, 8), range(28, 32), range(89, 93), range(365, 367))  # days in a week, month, quarter and year
+Readings = dict[str, int]  # seconds since 1970, under each order in which a cell is a date at all
+
+
+class _English(parser.parserinfo):
+    JUMP = [*parser.parserinfo.JUMP, "tues", "thur", "thurs", "de", "um", "er", "年", "月", "日"]  # noqa: RUF012
+
+    def convertyear(self, year: int, century_specified: bool = False) -> int:
+        """As `strptime` does. dateutil's own window moves with today's date."""
+        return year if century_specified or year > 99 else year + (2000 if year < 69 else 1900)
+
+
+_ENGLISH = _English()
 
 
 @cache
-def _foreign_months() -> dict[str, int]:
-    from babel.dates import get_month_names
-
+def _in_english() -> dict[str, str]:
+    """Other languages' names for the months."""
+    english = get_month_names(locale="en")
     names = (get_month_names(width, locale=code) for code in _LANGUAGES for width in ("wide", "abbreviated"))
-    return {name.casefold().rstrip("."): month for months in names for month, name in months.items()} | {"mrz": 3}
+    found = {name.casefold().rstrip("."): english[month] for months in names for month, name in months.items()}
+    return found | {"mrz": "March"}  # German Excel's
 
 
-def _month(word: str) -> int | None:
-    english = (i for i, name in enumerate(_ENGLISH.split(), 1) if len(word) > 2 and name.startswith(word))
-    return next(english, None) or _foreign_months().get(word)
+def _parts(cell: str) -> list[str]:
+    """The numbers and the month's name, in English. Weekdays and words such as `of` are passed over."""
+    parts = re.findall(r"\d+|[^\W\d_]+|:", unicodedata.normalize("NFKC", cell).casefold())
+    parts = [part for part in parts if not _ENGLISH.jump(part) and _ENGLISH.weekday(part) is None]
+    return [part if part.isdecimal() or _ENGLISH.month(part) else _in_english().get(part, part) for part in parts]
 
 
-def _day(year: str, month: str | int, day: str | int) -> int | None:
-    with suppress(ValueError, OverflowError):
-        if len(year) in (2, 4):
-            century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-            return day_of(date(century + int(year), int(month), int(day)))
+def _whole_date(parts: list[str]) -> date | None:
+    """The date in parts that have one order only. A month with its year in full stands for its first day."""
+    numbers = [part for part in parts if part.isdecimal()]
+    lengths, is_named = sorted(map(len, numbers)), any(map(_ENGLISH.month, parts))
+    is_compact = lengths == [8] and numbers[0].startswith(("19", "20"))
+    is_month = len(parts) == 2 and lengths[-1:] == [4]
+    is_day = len(parts) == 3 and (lengths[-1:] == [4] or (is_named and len(parts[-1]) == 2))
+    if (is_compact or is_month or is_day) and len(numbers) + is_named == len(parts):
+        with suppress(ValueError, OverflowError):
+            moment = parser.parse(" ".join(parts), _ENGLISH, default=_NO_YEAR)
+            # In `2024 31` it takes the 31 for a day.
+            if moment.year != _NO_YEAR.year and not (is_month and moment.day != 1):
+                return moment.date()
     return None
 
 
-def readings(cell: str) -> dict[str, int]:
-    """The seconds since 1970 that a date stands for, under each order in which it is a date at all."""
-    text = unicodedata.normalize("NFKC", cell).casefold().strip()
-    if _EXCEL.fullmatch(text):
-        return dict.fromkeys(ORDERS, round((float(text.replace(",", ".")) - _EXCEL_EPOCH) * DAY))
-    if compact := re.fullmatch(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:\.0)?t?", text):
-        text = "-".join(compact.groups())
-    numbers = re.findall(r"\d+", text)
-    words = [word for word in re.findall(r"[^\W\d]+", text) if not _FILLER.fullmatch(word)]
-    days, day = dict[str, int | None](), None
-    if len(words) == 1 and len(numbers) in (1, 2) and (month := _month(words[0])):
-        year, *rest = numbers if len(numbers[0]) == 4 else numbers[::-1]
-        day = _day(year, month, rest[0] if rest else 1)
-    elif not words and len(numbers) == 2 and max(map(len, numbers)) == 4:
-        day = _day(max(numbers, key=len), min(numbers, key=len), 1)
-    elif not words and len(numbers) == 3 and len(numbers[0]) == 4:
-        day = _day(*numbers)
-    elif not words and len(numbers) == 3:
-        days = {order: _day(*(numbers[i] for i in places)) for order, places in ORDERS.items()}
-    return {order: n * DAY for order, n in (days or dict.fromkeys(ORDERS, day)).items() if n is not None}
+def readings(cell: str) -> Readings:
+    """Empty for a cell that is no date."""
+    if _EXCEL_DAY.fullmatch(cell):
+        return dict.fromkeys(ORDERS, round((float(cell.replace(",", ".")) - _EXCEL_EPOCH) * DAY))
+    parts = _parts(re.sub(r"^(\d{8})\.0$", r"\1", cell))  # 20240331.0 has been through a column of floats
+    if len(parts) != 3 or len(parts[0]) == 4 or not "".join(parts).isdecimal():
+        only = _whole_date(parts)
+        return dict.fromkeys(ORDERS, day_of(only) * DAY) if only else {}
+    found = {}
+    for order, places in ORDERS.items():
+        year, month, day = (parts[place] for place in places)
+        with suppress(ValueError, OverflowError):
+            if len(year) in (2, 4):
+                found[order] = day_of(date(_ENGLISH.convertyear(int(year)), int(month), int(day))) * DAY
+    return found
 
 
-def likely_orders(dates: Iterable[dict[str, int]]) -> list[str]:
-    """The orders that fit the most of a table's dates."""
-    dates = list(dates)
-    seconds = {order: [found[order] for found in dates if order in found] for order in ORDERS}
-    most = max(map(len, seconds.values()))
-    spans = {order: max(s, default=0) - min(s, default=0) for order, s in seconds.items() if len(s) == most}
-    # Any 31/12/24 could be in 2031. But days taken for years scatter a table over decades, as do years taken for days.
-    if len(spans) > 1 and "year_first" in spans:
-        apart = spans["year_first"] - min(span for order, span in spans.items() if order != "year_first")
-        if apart > 366 * DAY:
+def _as_month(cell: str) -> Readings:
+    """`Mar-24` as March 2024, which is how a spreadsheet shows a month. `Mar-01` is likelier the month's first day."""
+    parts = _parts(cell)
+    is_short = len(parts) == 2 and _ENGLISH.month(parts[0]) and len(parts[1]) == 2 and parts[1] != "01"
+    return readings(f"{parts[0]} 1 {parts[1]}") if is_short else {}
+
+
+def _lacks_year(cell: str) -> bool:
+    return len(parts := _parts(cell)) == 2 and bool(readings(" ".join([*parts, "2024"])))
+
+
+def are_periods(days: Sequence[float]) -> bool:
+    """Whether distinct days, in order, begin one week, month, quarter or year after another. A few may be missing."""
+    gaps = [later - earlier for earlier, later in pairwise(days)]
+    if not gaps:
+        return date_of(int(days[0])).day == 1
+    return any(min(gaps) in period and 2 * sum(gap in period for gap in gaps) >= len(gaps) for period in _PERIODS)
+
+
+def _are_years_of_months(days: Sequence[float]) -> bool:
+    """Every month for one to ten years. Misread, these are the first twelve days of each January and no others."""
+    return 12 < len(days) <= 120 and all(28 <= later - earlier <= 31 for earlier, later in pairwise(days))
+
+
+class TableDates:
+    """The dates of one table, which are all written in one order."""
+
+    def __init__(
+        self, columns: Collection[tuple[list[str], Callable[[Sequence[float]], bool] | None]], stated: str | None
+    ) -> None:
+        """`columns` has each one's distinct cells, and any test that its days should pass. `stated` is `date_order`."""
+        self._columns = columns
+        self._readings = {cell: readings(cell) for cells, _ in columns for cell in cells}
+        months = {cell: month for cell, found in self._readings.items() if not found and (month := _as_month(cell))}
+        if months and self._makes_sense(self._readings | months, "month_first"):
+            self._readings |= months
+        orders = [stated] if stated else self._fitting_orders()
+        self._orders = [order for order in orders if self._makes_sense(self._readings, order)] or orders
+
+    def _fitting_orders(self) -> list[str]:
+        """The orders under which the most cells are dates."""
+        seconds = {order: [found[order] for found in self._readings.values() if order in found] for order in ORDERS}
+        most = max(map(len, seconds.values()))
+        spans = {order: max(s, default=0) - min(s, default=0) for order, s in seconds.items() if len(s) == most}
+        # Any 31/12/24 could be in 2031. But days taken for years scatter a table over decades.
+        if "year_first" in spans and spans["year_first"] - min(spans.values()) > 366 * DAY:
             del spans["year_first"]
-    return list(spans)
+        return list(spans)
 
+    def _makes_sense(self, found: dict[str, Readings], order: str) -> bool:
+        """Whether some column then has the shape that is expected of it."""
+        for cells, expected in self._columns:
+            days = sorted({found[cell][order] // DAY for cell in cells if order in found[cell]})
+            if days and (expected or _are_years_of_months)(days):
+                return True
+        return False
 
-def parse_date(found: dict[str, int], orders: list[str]) -> int:
-    if not found:
-        raise ValueError(NOT_A_DATE)
-    fitting = [order for order in orders if order in found]
-    if not fitting:
-        raise ValueError(f"is not a date with the {orders[0].replace('_', ' ')}, as the table's others are")
-    if len({found[order] for order in fitting}) > 1:
-        settings = " or ".join(f"`date_order: {order}`" for order in fitting)
-        raise ValueError(f"could be read in more than one order, as could the table's other dates; set {settings}")
-    return found[fitting[0]]
-
-
-@cache
-def _offsets(time_zone: str) -> dict[str, int]:
-    """By abbreviation. The stated zone's own come first, as CST and IST each mean several."""
-    seasons = [datetime(2024, month, 1, tzinfo=ZoneInfo(time_zone)) for month in (1, 7)]
-    return {**_ZONES, **{str(t.tzname()): int(offset.total_seconds()) for t in seasons if (offset := t.utcoffset())}}
-
-
-def parse_clock(cell: str, time_zone: str) -> tuple[int, bool]:
-    """Seconds from midnight, and whether that is UTC's midnight because the time gave its offset."""
-    parts = _CLOCK.fullmatch(unicodedata.normalize("NFKC", cell).upper().strip())
-    if parts is None or int(parts["hour"]) > (12 if parts["half"] else 24):
-        raise ValueError(NOT_A_DATE)
-    hour = int(parts["hour"]) % 12 + 12 * (parts["half"] == "P") if parts["half"] else int(parts["hour"])
-    seconds = hour * 3600 + int(parts["minute"]) * 60 + int(parts["second"] or 0)
-    if parts["sign"]:
-        return seconds - int(f"{parts['sign']}1") * (int(parts["hours"]) * 3600 + int(parts["minutes"] or 0) * 60), True
-    if parts["zone"] and parts["zone"] not in _offsets(time_zone):
-        raise ValueError(f"is in the zone {parts['zone']}, which is not known; set `time_zone` to a place that uses it")
-    return (seconds - _offsets(time_zone)[parts["zone"]], True) if parts["zone"] else (seconds, False)
+    def seconds(self, cell: str) -> int:
+        """Since 1970. Raises ValueError, with words for the user, for a cell that has no reading or two."""
+        found = self._readings[cell]
+        if not found and _as_month(cell):
+            raise ValueError("could be a day with no year, or a month; give the year in full, or set `date_format`")
+        if not found:
+            raise ValueError("has no year; save the dates with their years" if _lacks_year(cell) else NOT_A_DATE)
+        fitting = [order for order in self._orders if order in found]
+        if not fitting:
+            raise ValueError(f"is not a date with the {self._orders[0].replace('_', ' ')}, as the table's others are")
+        if len({found[order] for order in fitting}) > 1:
+            settings = " or ".join(f"`date_order: {order}`" for order in fitting)
+            raise ValueError(f"could be read in more than one order, as could the table's other dates; set {settings}")
+        return found[fitting[0]]
 
 
 def parse_formatted(cell: str, date_format: str) -> tuple[int, bool]:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +21,9 @@ class Field:
     required: bool = True  # of the column
     blank: bool = False  # whether a required column may have empty cells
     utc: bool = False  # whether its times are in UTC when they give no offset
+    # What is known of its values, which settles a cell such as 1,200 or 2/1/2025 where no other cell does:
+    whole: bool = False  # they are counts
+    expected: Callable[[Sequence[float]], bool] | None = None  # a test of the distinct ones, in order; dates as days
 
     @property
     def filled(self) -> bool:

@@ -94,10 +94,10 @@ class Loader:
         table, fields, kept = self.table, dict(enumerate(self.fields.values())), f"WHERE aside = {_DATA}"
         counts = ", ".join(f"[count(value{i}), count(odd{i})]" for i in fields)
         count, points, *filled = self._fetch(f"SELECT count(*), bool_or(points), {counts} FROM {table} {kept}")[0]
-        odd = OddCells(
-            self.connection, f"{table} {kept}", {i: fields[i] for i in fields if filled[i][1]}, self.settings
-        )
-        found = dict(odd.values(all(sheet.points_are_decimal for sheet, _ in self.sheets), points))
+        points_are_usual = all(sheet.points_are_usual for sheet, _ in self.sheets)
+        with_odd_cells = {i: fields[i] for i in fields if filled[i][1]}
+        odd = OddCells(self.connection, f"{table} {kept}", with_odd_cells, self.settings, points_are_usual, points)
+        found = dict(odd.values())
         joined = f"{table} {' '.join(x.join for lookups in odd.lookups.values() for x in lookups)} {kept}"
         tests = {
             i: {f"{x.name}.problem = {n}": text for x in odd.lookups.get(i, []) for text, n in x.problems.items()}

@@ -1,59 +1,116 @@
-"""Numbers as people write them: grouped, with decimal commas, currency signs or accountants' minuses."""
+"""Amounts as people write them. Babel reads the digits, once the currency, the sign and any % are taken off.
+
+`1,250` is a number under either decimal mark. The functions named `mark_...` say what a table's cells tell of that.
+"""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import NamedTuple
 
-_SIGN = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿₱₦₴]|[A-Z]{3}|kr\.?|Fr\.?|zł|Kč|Ft|R)"
-_NUMBER = re.compile(
-    rf"(?P<lead>[-+(]?)\s*(?P<before>{_SIGN})?\s*(?P<inner>[-(]?)\s*"
-    r"(?P<digits>[.,]?\d(?:[\d.,]|[ '\u2019](?=\d{3}))*)(?P<power>[eE][-+]?\d+)?"
-    rf"\s*(?P<percent>%?)(?P<after>{_SIGN})?\s*(?P<trail>[-)]?)"
-)
-_GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d\d)*(\{mark}\d{{3}})+") for mark in ",."}
-_OTHER = {",": ".", ".": ","}
+from babel import Locale
+from babel.numbers import NumberFormatError, parse_decimal
 
-
-def _parts(cell: str) -> re.Match[str] | None:
-    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip())
-
-
-def currency(cell: str) -> str | None:
-    return (parts := _parts(cell)) and (parts["before"] or parts["after"])
+MARKS = (".", ",")
+_GROUPING = {".": ",", ",": "."}
+_LOCALES = {".": (Locale("en"), Locale("en", "IN")), ",": (Locale("de"),)}  # India groups as 1,25,000
+_CURRENCY_WORDS = ("kr", "fr", "zł", "kč", "ft", "r", "rs", "rp", "lei", "円", "元")
+_DASHES = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}", "-"))
+_PARTS = re.compile(r"(?P<before>\D*?)(?P<digits>(?:(?<!\w)[.,])?\d(?:.*\d)?[.,]?)(?P<after>\D*)")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3})")
+_ALIKE = str.maketrans("23456789", "11111111")
 
 
-def _mark_shown(digits: str) -> str | None:
-    """The decimal mark that these digits must have, if only one fits."""
-    marks = re.findall("[.,]", digits)
-    if marks and not _GROUPED[marks[-1]].fullmatch(digits):
-        return marks[-1]
-    return _OTHER[marks[0]] if len(marks) > 1 else None
+class Amount(NamedTuple):
+    """A cell taken apart."""
+
+    digits: str
+    marks: tuple[str, ...]  # the decimal marks under which the digits are a number
+    divisor: int  # 1, or 100 for a percentage; negative for an amount below zero
+    currency: str
+
+    def value(self, mark: str | None) -> float:
+        """Under the table's decimal mark, which is None where the table leaves that open."""
+        if mark is None and not self.digits.isdecimal():
+            raise ValueError('could be thousands or decimals; set `decimal_mark: "."` or `decimal_mark: ","`')
+        if mark and mark not in self.marks:
+            raise ValueError(f"does not use '{mark}' for decimals, as the rest of the table does")
+        return float(parse_decimal(self.digits, _LOCALES[mark or "."][0])) / self.divisor
 
 
-def decimal_mark(cells: Iterable[str], points_are_decimal: bool) -> str | None:
-    """The mark that a table's numbers use for decimals, or None if they do not say."""
-    commas = False
-    for parts in filter(None, map(_parts, cells)):
-        if mark := _mark_shown(parts["digits"]):
-            return mark
-        commas |= "," in parts["digits"] and parts["before"] not in ("$", "£", "¥")
-    return "." if points_are_decimal and not commas else None
+def amount_in(cell: str) -> Amount | None:
+    """None for a cell that is no number under either mark."""
+    text = unicodedata.normalize("NFKC", cell).translate(_DASHES)
+    if "-" in text:  # The dash in 99,- or 99:- stands for no cents, and is no minus sign.
+        text = re.sub(r"(?<=\d[.,])-+", "00", re.sub(r"(?<=\d)[:/]-+", "", text))
+    parts = _PARTS.fullmatch(text)
+    if parts is None or (units := _units(parts["before"], parts["after"])) is None:
+        return None
+    marks = _marks(parts["digits"].translate(_ALIKE))
+    return Amount(_SPACED_THOUSANDS.sub("", parts["digits"]), marks, *units) if marks else None
 
 
-def parse_amount(cell: str, decimal: str | None) -> float:
-    parts = _parts(cell)
-    signs = parts["lead"] + parts["inner"] + parts["trail"] if parts else ""
-    if parts is None or signs not in ("", "+", "-", "()"):
+@lru_cache(maxsize=4096)
+def _marks(digits: str) -> tuple[str, ...]:
+    """Babel's strict reading is slow, so it is asked once for all digits that are laid out alike."""
+    fitting = dict[str, None]()
+    for mark, locales in _LOCALES.items():
+        grouped = _SPACED_THOUSANDS.sub(_GROUPING[mark], digits)
+        if grouped != digits and _GROUPING[mark] in digits:
+            continue  # thousands are not grouped in two ways at once
+        for locale in locales:
+            with suppress(NumberFormatError, ArithmeticError):
+                parse_decimal(grouped, locale, strict=True)
+                fitting[mark] = None
+    return tuple(fitting)
+
+
+@lru_cache(maxsize=4096)
+def _units(before: str, after: str) -> tuple[int, str] | None:
+    """The divisor and the currency that the text around the digits stands for, if that is all it holds."""
+    around = before + after
+    signs = "".join(re.findall(r"[-+()]", around))
+    words = re.findall(r"[^-+()%\s]+", f"{before} {after}")
+    if signs not in ("", "+", "-", "()") or "+" in after or not all(map(_is_currency, words)):
+        return None
+    return (-1 if signs in ("-", "()") else 1) * (100 if "%" in around else 1), " ".join(words).rstrip(".")
+
+
+def _is_currency(word: str) -> bool:
+    """Such as €, US$, SEK or kr."""
+    is_sign = unicodedata.category(word[-1]) == "Sc" and re.fullmatch("[A-Z]{0,3}", word[:-1])
+    return bool(is_sign or re.fullmatch("[A-Z]{3}", word)) or word.casefold().rstrip(".") in _CURRENCY_WORDS
+
+
+def value_of(amount: Amount | None, mark: str | None) -> float:
+    """Raises ValueError, with words for the user, where there is none."""
+    if amount is None or not math.isfinite(number := amount.value(mark)):
         raise ValueError("is not a number")
-    digits = re.sub("[ '\u2019]", "", parts["digits"])
-    if decimal is None and re.search("[.,]", digits):
-        raise ValueError('could be thousands or decimals; set `decimal_mark: "."` or `decimal_mark: ","`')
-    whole, _, fraction = digits.partition(decimal or ".")
-    grouping = _OTHER[decimal or "."]
-    if re.search("[.,]", fraction) or (grouping in whole and not _GROUPED[grouping].fullmatch(whole)):
-        raise ValueError(f"does not use '{decimal}' for decimals, as the rest of the table does")
-    number = float(f"{whole.replace(grouping, '')}.{fraction}{parts['power'] or ''}")
-    if not math.isfinite(number):
-        raise ValueError("is not a number")
-    return (-number if signs in ("-", "()") else number) / (100 if parts["percent"] else 1)
+    return number
+
+
+def mark_shown(amounts: Iterable[Amount]) -> str | None:
+    """That of the first amount that can be read in only one way."""
+    return next((amount.marks[0] for amount in amounts if len(amount.marks) == 1), None)
+
+
+def mark_by_custom(amounts: Collection[Amount]) -> str | None:
+    """In a workbook or a comma-separated file, a bare `1.250` is a decimal, and `$1,250` is not.
+
+    Nothing is assumed of `9.990 kr.` or `€1,250`.
+    """
+    commas = (amount.currency in ("$", "£", "¥") for amount in amounts if "," in amount.digits)
+    points = (not amount.currency for amount in amounts if "." in amount.digits)
+    return "." if all(commas) and all(points) else None
+
+
+def mark_of_counts(amounts: Iterable[Amount]) -> str | None:
+    """A count has no decimals, so a mark in one groups thousands; and a percentage has no thousands."""
+    for amount in amounts:
+        for mark in MARKS:
+            if mark in amount.digits:
+                return mark if abs(amount.divisor) == 100 else _GROUPING[mark]
+    return None

@@ -40,7 +40,7 @@ class Sheet:
     query: str  # a FROM clause with the columns c0, c1, ...; empty where DuckDB cannot read the file as it is
     header_line: int = 0
     records: Callable[[], Iterator[Record]] | None = None  # those below the header, for text and workbooks
-    points_are_decimal: bool = True  # as in a workbook, or where commas separate the cells
+    points_are_usual: bool = True  # for decimals, as in a workbook, or where commas separate the cells
 
     @property
     def source(self) -> str:
