@@ -21,6 +21,7 @@ class Field:
     required: bool = True  # of the column
     blank: bool = False  # whether a required column may have empty cells
     utc: bool = False  # whether its times are in UTC when they give no offset
+    key: bool = False  # rows are looked up by it, so none that has one is taken for a total or a footer
     # What is known of its values, which settles a cell such as 1,200 or 2/1/2025 where no other cell does:
     whole: bool = False  # they are counts
     expected: Callable[[Sequence[float]], bool] | None = None  # a test of the distinct ones, in order; dates as days

@@ -1,18 +1,19 @@
 """Results out of lazy frames, on either engine."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import duckdb
 import narwhals as nw
 import numpy as np
+
+from pricing.tables.scratch import Workspace, interruptible
 
 Columns = dict[str, np.ndarray]
 
 
+@interruptible()
 def fetch(frame: nw.LazyFrame[Any]) -> Columns:
     """A null comes as NaN in a column of numbers, which is then of floats; as None in text; and as False."""
     native = frame.to_native()
@@ -44,9 +45,10 @@ def batches(frame: nw.LazyFrame[Any], size: int = 500_000) -> Iterator[Columns]:
             }
         return
     # Without pyarrow, DuckDB streams only to files.
-    with tempfile.TemporaryDirectory(prefix="pricing-") as folder, duckdb.connect() as connection:
-        native.write_parquet(path := f"{folder}/rows.parquet")
-        stored = connection.read_parquet(path, file_row_number=True)
+    with interruptible():
+        workspace = Workspace()
+        native.write_parquet(path := str(workspace.new_file(".parquet")))
+        stored = workspace.connection.read_parquet(path, file_row_number=True)
         for start in range(0, stored.shape[0], size):
             within = stored.filter(f"file_row_number >= {start} AND file_row_number < {start + size}")
             yield fetch(nw.from_native(within.select("* EXCLUDE file_row_number")))

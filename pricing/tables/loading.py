@@ -4,7 +4,6 @@ from bisect import bisect
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby, pairwise
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -14,39 +13,46 @@ from pricing.errors import MAX_FAULTS_SHOWN, Fault, InputError
 from pricing.tables.cells import TYPES, plain_value, trimmed
 from pricing.tables.config import Reading
 from pricing.tables.fields import Field
+from pricing.tables.furniture import Role, data_after_all, role
 from pricing.tables.odd_cells import OddCells
+from pricing.tables.scratch import Workspace
 from pricing.tables.sheets import Sheet, literal
 
 ROW = "row"
-_TOTAL = r"(?i)\W*((grand|sub)\W?)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|somme)\b.*"
-_DATA, _NEVER_DATA, _FOOTER_IF_LAST = 0, 1, 2
 
 
 @dataclass
 class Loader:
-    connection: duckdb.DuckDBPyConnection
+    workspace: Workspace
     fields: Mapping[str, Field]  # only those that some sheet has
     settings: Reading
-    scratch: Path
     table: str = field(default_factory=lambda: f"t{uuid4().hex}")
     sheets: list[tuple[Sheet, dict[str, int]]] = field(default_factory=list)
     starts: list[int] = field(default_factory=lambda: [0])  # each sheet's first row
 
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        return self.workspace.connection
+
     def add(self, sheet: Sheet, columns: dict[str, int]) -> None:
         if not self.sheets:
             typed = "".join(f"value{i} {TYPES[f.kind]}, odd{i} VARCHAR, " for i, f in enumerate(self.fields.values()))
-            self.connection.execute(f"CREATE TABLE {self.table} ({typed} points BOOLEAN, aside TINYINT)")
+            self.connection.execute(f"CREATE TABLE {self.table} ({typed} points BOOLEAN, role TINYINT)")
         try:
-            sheet = sheet if sheet.query else sheet.tidied(self.scratch)
-            added = self._insert(sheet, columns)
+            added = self._insert(sheet, columns) if sheet.query else self._insert_tidied(sheet, columns)
         except duckdb.Error as error:
             if sheet.records is None or isinstance(error, duckdb.OutOfMemoryException):
                 raise InputError(f"{sheet.name}: cannot be read ({str(error).splitlines()[0]})") from None
             # Rows that were rolled back still use up their numbers.
             self.connection.execute(f"CREATE OR REPLACE TABLE {self.table} AS FROM {self.table}")
-            added = self._insert(sheet.tidied(self.scratch), columns)
+            added = self._insert_tidied(sheet, columns)
         self.sheets.append((sheet, columns))
         self.starts.append(self.starts[-1] + added)
+
+    def _insert_tidied(self, sheet: Sheet, columns: dict[str, int]) -> int:
+        numeric = [c for name, c in columns.items() if self.fields[name].kind == "number"]
+        with sheet.tidied(self.workspace.new_file(".csv"), numeric) as tidied:
+            return self._insert(tidied, columns)
 
     def _insert(self, sheet: Sheet, columns: dict[str, int]) -> int:
         stored = [str(kind) for kind in self.connection.sql(f"FROM {sheet.query}").types]
@@ -61,37 +67,19 @@ class Loader:
             cells.append(f"value{i}, CASE WHEN value{i} IS NULL THEN {trimmed(f'c{c}::VARCHAR')} END")
             if wanted.kind == "number" and stored[c] == "VARCHAR":
                 points.append(f"(value{i} IS NOT NULL AND contains(c{c}, '.'))")
+        held = {i: name for i, name in enumerate(self.fields) if name in columns}
+        roles = role(
+            sheet.header, {i: self.fields[n] for i, n in held.items()}, {i: columns[n] for i, n in held.items()}
+        )
         query = f"""
-            INSERT INTO {self.table} SELECT {", ".join(cells)}, {" OR ".join(points)}, {self._aside(sheet, columns)}
+            INSERT INTO {self.table} SELECT {", ".join(cells)}, {" OR ".join(points)}, {roles}
             FROM (SELECT *, {", ".join(values)} FROM {sheet.query})"""
         return self._fetch(query)[0][0]
 
-    def _aside(self, sheet: Sheet, columns: dict[str, int]) -> str:
-        """Whether a row is part of the sheet's furniture. One with a date in it never is."""
-        text = {c: trimmed(f"c{c}::VARCHAR") for c in sorted({0, *columns.values()})}
-        dated = {i: columns[n] for i, (n, f) in enumerate(self.fields.items()) if f.dated and n in columns}
-        has_date = [f"value{i} IS NOT NULL" for i in dated]
-        has_date += [f"(strlen(c{c}::VARCHAR) > 4 AND regexp_matches(c{c}::VARCHAR, '[0-9]'))" for c in dated.values()]
-        label = f"coalesce({', '.join(text.values())})"
-        amounts = {c for name, c in columns.items() if self.fields[name].kind == "number"}
-        others = ", ".join(["NULL", *list(text.values())[1:]])
-        words = ", ".join(["NULL", *(cell for c, cell in text.items() if c not in amounts)])
-        again = " AND ".join(
-            f"{cell} IS NOT DISTINCT FROM {literal(sheet.header[c])}" for c, cell in text.items() if sheet.header[c]
-        )
-        only_amounts = f"coalesce({words}) IS NULL" if set(columns.values()) - amounts else "false"
-        return f"""CASE
-            WHEN {" OR ".join(has_date) or "false"} THEN {_DATA}
-            WHEN {label} IS NULL OR starts_with({label}, '# ') OR ({again or "false"}) THEN {_NEVER_DATA}
-            WHEN regexp_full_match({label}, {literal(_TOTAL)}) THEN {_NEVER_DATA if dated else _FOOTER_IF_LAST}
-            WHEN {only_amounts} THEN {_FOOTER_IF_LAST}
-            WHEN {len(text) > 1} AND coalesce({others}) IS NULL AND contains({label}, ' ') THEN {_FOOTER_IF_LAST}
-            ELSE {_DATA} END"""
-
     def finish(self) -> tuple[str, int]:
         """A query for the typed rows, with the columns value0, value1, ... and `row`; and their number."""
-        self._keep_what_data_follows()
-        table, fields, kept = self.table, dict(enumerate(self.fields.values())), f"WHERE aside = {_DATA}"
+        self._settle_doubtful_rows()
+        table, fields, kept = self.table, dict(enumerate(self.fields.values())), f"WHERE role = {Role.DATA}"
         counts = ", ".join(f"[count(value{i}), count(odd{i})]" for i in fields)
         count, points, *filled = self._fetch(f"SELECT count(*), bool_or(points), {counts} FROM {table} {kept}")[0]
         points_are_usual = all(sheet.points_are_usual for sheet, _ in self.sheets)
@@ -114,13 +102,12 @@ class Loader:
             self.connection.execute(f"CREATE TABLE {table}_typed AS {query}; DROP TABLE {table}")
         return f"FROM {table}_typed" if found else query, count
 
-    def _keep_what_data_follows(self) -> None:
-        """A row that looks like a footer is none, if there is data below it in its sheet."""
-        for start, end in pairwise(self.starts):
-            within = f"rowid >= {start} AND rowid < {end}"
-            last = f"SELECT max(rowid) FROM {self.table} WHERE aside = {_DATA} AND {within}"
-            doubted = f"aside = {_FOOTER_IF_LAST} AND {within} AND rowid < ({last})"
-            self.connection.execute(f"UPDATE {self.table} SET aside = {_DATA} WHERE {doubted}")
+    def _settle_doubtful_rows(self) -> None:
+        if self._fetch(f"SELECT max(role) >= {Role.FOOTER} FROM {self.table}")[0][0]:
+            for start, end in pairwise(self.starts):
+                within = f"rowid >= {start} AND rowid < {end}"
+                are_data = data_after_all(self.table, within, dict(enumerate(self.fields.values())))
+                self.connection.execute(f"UPDATE {self.table} SET role = {Role.DATA} WHERE {are_data}")
 
     def _faults(self, joined: str, tests: dict[int, dict[str, str]]) -> Iterator[Fault]:
         """The first rows that fail each test, of those that go with each field."""

@@ -3,12 +3,11 @@
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-import duckdb
 import numpy as np
 
 from pricing.errors import Fault, InputError, Location, unknown
@@ -16,12 +15,11 @@ from pricing.tables.cells import TYPES
 from pricing.tables.config import Reading, TableSource
 from pricing.tables.fields import Field, Layout, match, usual_names
 from pricing.tables.loading import ROW, Loader, quoted
+from pricing.tables.scratch import Workspace, interruptible, private_folder
 from pricing.tables.sheets import Opener, Sheet, literal
 
 if TYPE_CHECKING:
     import narwhals as nw
-
-MEMORY = "2GB"  # past which DuckDB spills to disk
 
 
 class Reader:
@@ -29,16 +27,15 @@ class Reader:
 
     def __init__(self, settings: Reading | None = None, folder: Path = Path()) -> None:
         self.settings, self.folder = settings or Reading(), folder
-        self._scratch = tempfile.TemporaryDirectory(prefix="pricing-")
-        self.scratch = Path(self._scratch.name)
-        config = {"memory_limit": MEMORY, "temp_directory": str(self.scratch), "autoinstall_known_extensions": False}
-        self.connection = duckdb.connect(config=config)  # type: ignore[arg-type]
-        self.connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self._workspace = Workspace()
+        self.connection = self._workspace.connection
 
+    @interruptible()
     def headers(self, source: TableSource, known: Collection[str], at: Location = ()) -> list[str]:
         """The first file's header, for a table whose fields depend on it. It holds some of the `known` names."""
         return self._sheets(source, known, at)[0].header
 
+    @interruptible()
     def read(
         self,
         source: TableSource,
@@ -64,7 +61,7 @@ class Reader:
         headers = {n: sheet.header[c] for sheet, found in zip(sheets, matched, strict=True) for n, c in found.items()}
         if not headers:
             raise InputError(f"{sheets[0].source}: has none of the columns {', '.join(wanted)}")
-        loader = Loader(self.connection, {n: f for n, f in wanted.items() if n in headers}, self.settings, self.scratch)
+        loader = Loader(self._workspace, {n: f for n, f in wanted.items() if n in headers}, self.settings)
         for sheet, found in zip(sheets, matched, strict=True):
             loader.add(sheet, found)
         query, count = loader.finish()
@@ -81,7 +78,7 @@ class Reader:
         return Rows(layout.name if layout else None, count, headers, list(unused), self, loader, query, values)
 
     def _sheets(self, source: TableSource, known: Collection[str], at: Location) -> list[Sheet]:
-        opener = Opener(self.connection, self.settings, self.scratch, known)
+        opener = Opener(self.connection, self.settings, known)
         if source.frame is not None:
             return [opener.frame(source.frame)]
         try:
@@ -90,6 +87,7 @@ class Reader:
             raise InputError([Fault(at, str(error))]) from None
         return [opener.file(path) for path in paths]
 
+    @interruptible()
     def lazy(self, columns: Mapping[str, np.ndarray]) -> "nw.LazyFrame[Any]":
         """Columns from NumPy on this reader's engine, to be joined with its frames."""
         from pricing.tables.writing import relation
@@ -97,6 +95,7 @@ class Reader:
         relation(self.connection, columns).to_table(name := f"t{uuid4().hex}")
         return self.on_engine(f"FROM {name}")
 
+    @interruptible()
     def keep(self, frame: "nw.LazyFrame[Any]") -> "nw.LazyFrame[Any]":
         """The frame computed once, for several uses."""
         import narwhals as nw
@@ -106,6 +105,7 @@ class Reader:
         frame.to_native().to_table(name := f"t{uuid4().hex}")
         return self.on_engine(f"FROM {name}")
 
+    @interruptible()
     def on_engine(self, query: str) -> "nw.LazyFrame[Any]":
         import narwhals as nw
 
@@ -117,9 +117,9 @@ class Reader:
 
     @cached_property
     def _staging(self) -> tempfile.TemporaryDirectory[str]:
-        folder = self.settings.spark_folder and (self.folder / self.settings.spark_folder).resolve()
+        folder = (self.folder / self.settings.spark_folder).resolve() if self.settings.spark_folder else None
         try:
-            return tempfile.TemporaryDirectory(prefix="pricing-", dir=folder)
+            return private_folder(folder)
         except OSError as error:
             raise InputError(f"spark_folder: {folder} cannot be written ({error.strerror})") from None
 
@@ -130,9 +130,17 @@ class Reader:
         except ImportError:
             raise InputError("`engine: spark` needs Java 17, and `pip install '.[spark]'` in the clone") from None
         try:
-            return SparkSession.getActiveSession() or SparkSession.builder.appName("pricing").getOrCreate()
+            return SparkSession.getActiveSession() or (
+                SparkSession.builder.appName("pricing").config("spark.local.dir", _spark_scratch().name).getOrCreate()
+            )
         except RuntimeError as error:
             raise InputError(f"Spark did not start ({error}); it needs Java 17 or later") from None
+
+
+@cache
+def _spark_scratch() -> tempfile.TemporaryDirectory[str]:
+    """For the shuffles of a session that we start, which outlasts any reader. Spark's own folders are open to all."""
+    return private_folder()
 
 
 @dataclass(frozen=True)
@@ -153,6 +161,7 @@ class Rows:
         named = "".join(f"{value} AS {quoted(name)}, " for name, value in self._values.items())
         return self._reader.on_engine(f"SELECT {named} {quoted(ROW)} FROM ({self._query})")
 
+    @interruptible()
     def by_row(self) -> dict[int, dict[str, Any]]:
         """For small tables, whose fields may then have any names."""
         query = f"SELECT {quoted(ROW)}, {', '.join(self._values.values())} FROM ({self._query}) ORDER BY 1"

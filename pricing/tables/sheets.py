@@ -20,12 +20,12 @@ from pricing.inputs.text import encoding_of
 from pricing.results import from_text
 from pricing.tables.config import Reading
 from pricing.tables.fields import listed, without_unit
+from pricing.tables.workbooks import Workbook
 
 HEADER_ROWS = 50
 HEAD_BYTES = 2**17
 DIRECT_BYTES = HEAD_BYTES  # from which DuckDB reads a text file itself, if it can
 MAX_COLUMNS = 5_000
-MAX_WORKBOOK_BYTES = 200 * 2**20
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
@@ -39,7 +39,8 @@ class Sheet:
     header: list[str]
     query: str  # a FROM clause with the columns c0, c1, ...; empty where DuckDB cannot read the file as it is
     header_line: int = 0
-    records: Callable[[], Iterator[Record]] | None = None  # those below the header, for text and workbooks
+    # For text and workbooks, the records below the header, given the columns that will be read as numbers.
+    records: Callable[[Collection[int]], Iterator[Record]] | None = None
     points_are_usual: bool = True  # for decimals, as in a workbook, or where commas separate the cells
 
     @property
@@ -50,32 +51,37 @@ class Sheet:
         """Where rows of the query, counted from 0, are to be found by the user."""
         if self.records is None:
             return {row: f"{self.name}, row {row + 1}" for row in rows}
-        lines = enumerate(islice(self.records(), max(rows, default=0) + 1))
+        lines = enumerate(islice(self.records(()), max(rows, default=0) + 1))
         found = {row: f"{self.name}:{line}" for row, (line, _) in lines if row in rows}
         return {row: found.get(row, self.name) for row in rows}
 
-    def tidied(self, scratch: Path) -> "Sheet":
-        """Written again as plain CSV, for a file that DuckDB's strict reader does not take."""
+    @contextmanager
+    def tidied(self, path: Path, numeric: Collection[int]) -> Iterator["Sheet"]:
+        """Written again as plain CSV for a while, for a file that DuckDB's strict reader does not take."""
         assert self.records
-        path, width = scratch / f"{uuid4().hex}.csv", len(self.header)
-        with path.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
-            for line, cells in self.records():
-                if len(cells) != width:
-                    if "".join(cells[width:]).strip() and not cells[0].startswith("# "):
-                        raise InputError(
-                            f"{self.name}:{line}: has more cells than the header; quote any decimal commas"
-                        )
-                    cells = (cells + [""] * width)[:width]
-                writer.writerow(cells)
-        return replace(self, query=_read_csv(path, ",", 0, width, "none"))
+        width = len(self.header)
+        try:
+            path.touch(0o600)
+            with path.open("w", encoding="utf-8", newline="") as file:
+                writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
+                for line, cells in self.records(numeric):
+                    writer.writerow(cells if len(cells) == width else self._fitted(line, cells))
+            yield replace(self, query=_read_csv(path, ",", 0, width, "none"))
+        finally:
+            path.unlink(missing_ok=True)
+
+    def _fitted(self, line: int, cells: list[str]) -> list[str]:
+        """As many cells as the header has."""
+        width = len(self.header)
+        if "".join(cells[width:]).strip() and not cells[0].startswith("# "):
+            raise InputError(f"{self.name}:{line}: has more cells than the header; quote any decimal commas")
+        return (cells + [""] * width)[:width]
 
 
 @dataclass(frozen=True)
 class Opener:
     connection: duckdb.DuckDBPyConnection
     settings: Reading
-    scratch: Path
     known: Collection[str]  # the header is the row that holds most of these names
 
     def file(self, path: Path) -> Sheet:
@@ -119,7 +125,8 @@ class Opener:
         ]
         if not any("".join(cells).strip() for *_, cells in scored):
             raise InputError(f"{name}: is empty")
-        matches, key, line, cells = max(scored, key=lambda row: row[0])
+        # A title, alone in its row, may be a column's name as well.
+        matches, key, line, cells = max(scored, key=lambda row: (row[0], sum(map(bool, row[-1])) > 1))
         if not matches:
             widest = max((cells for *_, cells in scored), key=lambda cells: sum(map(bool, cells)))
             expected = listed(list(dict.fromkeys(self.known)), 8)
@@ -137,7 +144,7 @@ class Opener:
         starts = {s: list(islice(_records(io.StringIO(text, None), s), HEADER_ROWS)) for s in ",;\t|"}
         separator, line, header = self._header(name, starts)
 
-        def records() -> Iterator[Record]:
+        def records(_: Collection[int]) -> Iterator[Record]:
             with _reading(name), opener(path, "rb") as file:
                 # A file may be plain ASCII for a long way before its first accent.
                 telling = next((chunk for chunk in iter(lambda: _chunk(file), b"") if not chunk.isascii()), head)
@@ -152,27 +159,15 @@ class Opener:
         return Sheet(name, header, query, line, records, separator == ",")
 
     def _workbook(self, name: str, path: Path) -> Sheet:
-        import fastexcel
-
-        def records(sheet: str, most: int | None = None) -> Iterator[Record]:
-            cells = book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=most, dtypes="string")
-            rows = self.connection.from_arrow(cells).fetchall() if cells.width and cells.height else []
-            return ((line, [cell or "" for cell in row]) for line, row in enumerate(rows, 1) if any(row))
-
-        if path.stat().st_size > MAX_WORKBOOK_BYTES:
-            raise InputError(f"{name}: larger than a workbook's limit of {MAX_WORKBOOK_BYTES >> 20} MB; save it as CSV")
-        try:
-            book = fastexcel.read_excel(path.read_bytes())
-            if (chosen := self.settings.sheet) and chosen not in book.sheet_names:
-                raise InputError(f"{name}: {unknown('sheet', chosen, book.sheet_names)}")
-            starts = {sheet: list(records(sheet, HEADER_ROWS)) for sheet in ([chosen] if chosen else book.sheet_names)}
-        except fastexcel.FastExcelError:
-            raise InputError(f"{name}: cannot be read as a workbook; unzip it, or save it as xlsx or CSV") from None
+        book = Workbook(name, path)
+        if (chosen := self.settings.sheet) and chosen not in book.sheets:
+            raise InputError(f"{name}: {unknown('sheet', chosen, book.sheets)}")
+        starts = {sheet: list(book.records(sheet, most=HEADER_ROWS)) for sheet in ([chosen] if chosen else book.sheets)}
         sheet, line, header = self._header(name, starts)
         twins = [s for s, rows in starts.items() if any([c.strip() for c in cells] == header for _, cells in rows)]
         if len(twins) > 1:
             raise InputError(f"{name}: the sheets {listed(twins)} have the same columns; set `sheet` to one of them")
-        return Sheet(name, header, "", line, lambda: (record for record in records(sheet) if record[0] > line))
+        return Sheet(name, header, "", line, lambda numeric: book.records(sheet, below=line, numeric=numeric))
 
 
 class _Stream:

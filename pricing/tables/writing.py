@@ -1,14 +1,13 @@
 """Long NumPy columns as CSV."""
 
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 
 import duckdb
 import numpy as np
 
 from pricing.results import FORMULA, Table
 from pricing.tables.loading import quoted
+from pricing.tables.scratch import Workspace, interruptible
 from pricing.tables.sheets import literal
 
 
@@ -30,9 +29,10 @@ def relation(connection: duckdb.DuckDBPyConnection, columns: Mapping[str, np.nda
 
 def csv_bytes(columns: Mapping[str, np.ndarray]) -> bytes:
     """As `Table.csv` would write them, text that looks like a formula included. Dates are written without times."""
-    with duckdb.connect() as connection, tempfile.TemporaryDirectory() as folder:
-        connection.execute("SET enable_progress_bar = false")
-        rows, path = relation(connection, {f"c{i}": x for i, x in enumerate(columns.values())}), Path(folder, "rows")
+    with interruptible():
+        workspace = Workspace()
+        rows = relation(workspace.connection, {f"c{i}": x for i, x in enumerate(columns.values())})
+        path = workspace.new_file()
         cells = (_as_text(c) if kind == "VARCHAR" else c for c, kind in zip(rows.columns, rows.types, strict=True))
         rows.select(", ".join(cells)).write_csv(str(path), header=False)
         return Table(list(columns), []).csv() + path.read_bytes()
