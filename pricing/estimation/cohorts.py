@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,20 +16,28 @@ from pricing.inputs.labels import respelt
 from pricing.inputs.numbers import MAX_PERIODS
 from pricing.market.setting import PERIODS_A_YEAR, Setting
 from pricing.tables.config import TableSource
+from pricing.tables.dates import are_periods
 from pricing.tables.fields import Field, columns_named, loosely
 from pricing.tables.reader import Reader, Rows
 
 AT = ("fit", "cohorts")
 _AGE = Field("number", ("period", "tenure", *(f"{unit}{s}" for unit in PERIODS_A_YEAR for s in ("", "s"))))
 _STARTED = {
-    "cohort": Field("date", ("cohort_month", "cohort_date", "signup_month", "start", "start_date", "date", "month")),
+    "cohort": Field(
+        "date",
+        ("cohort_month", "cohort_date", "signup_month", "start", "start_date", "date", "month"),
+        expected=are_periods,
+    ),
     "plan": Field("text", required=False),
-    "size": Field("number", ("cohort_size", "new_subscribers", "new_customers", "customers"), required=False),
+    "size": Field(
+        "number", ("cohort_size", "new_subscribers", "new_customers", "customers"), required=False, whole=True
+    ),
 }
-_REMAINING = Field("number", ("subscribers", "active", "retained", "retention", "survivors"), blank=True)
+_REMAINING = Field("number", ("subscribers", "active", "retained", "retention", "survivors"), blank=True, whole=True)
+_COUNT = Field("number", blank=True, whole=True)
 _AGE_HEADER = re.compile(r"([mwqy]|month|week|quarter|year|period)?\+?(\d+)")
 _UNITS = {name: unit for unit in PERIODS_A_YEAR for name in (unit, unit[0], f"{unit}s")}
-_NO_PLANS = ("total", "grandtotal", "average", "overall")
+_SUMS, _MEANS = ("total", "grandtotal"), ("average", "overall")
 Series = dict[tuple[str, int], dict[float, tuple[float, int]]]  # by plan and first day, then age: a value and its row
 
 
@@ -38,26 +47,56 @@ class Cohort(NamedTuple):
     remaining: np.ndarray  # at ages 0, 1, ...
 
 
+class _Table(NamedTuple):
+    """A retention table of any form, as it was written."""
+
+    series: Series
+    sizes: dict[tuple[str, int], float]  # of the cohorts that state one
+    unit: str | None  # of the ages, where the headers name it
+    rows: Rows
+
+    def starts_with_fractions(self) -> bool:
+        """A cohort starts as a whole number of people, or as 1 or 100."""
+        starts = [*self.sizes.values(), *(points[0][0] for points in self.series.values() if 0 in points)]
+        return any(start % 1 for start in starts)
+
+
 def read_cohorts(config: FitConfig, source: TableSource, folder: Path) -> tuple[History, bool]:
     """The history, and whether its cohorts have dates."""
+    table = _read(config, source, folder)
+    if config.decimal_mark is None and table.starts_with_fractions():
+        # Then 1.200 is 1200, unless some other cell has a point that can only be decimal.
+        with suppress(InputError):
+            table = _read(config.model_copy(update={"decimal_mark": ","}), source, folder)
+    if not any(count for known in table.series.values() for count, _ in known.values()):
+        raise InputError([Fault(AT, "has no counts; give a column of survivors for each plan, or one for each age")])
+    counts = _counts(table.series, table.sizes, config.cohort_size, table.rows)
+    cohorts = [Cohort(plan, date_of(day), x) for (plan, day), x in counts.items() if x.any()]
+    starts = sorted({day for _, day in table.series})
+    return _history(cohorts, _period(table.unit, starts, config), config), len(starts) > 1
+
+
+def _read(config: FitConfig, source: TableSource, folder: Path) -> _Table:
     reader, mapped = Reader(config, folder), config.columns
     header = reader.headers(source, [*mapped.values(), "age", *_AGE.names, "cohort", *_STARTED["cohort"].names], AT)
     ages = {name: found for name in header if (found := _AGE_HEADER.fullmatch(loosely(name)))}
     is_wide = len(ages) > 2
     is_long = "cohort" in mapped or any(loosely(name).startswith(("cohort", "signupmonth")) for name in header)
     if is_wide:
-        fields = _STARTED | {name: Field("number", blank=True) for name in ages}
+        fields = _STARTED | dict.fromkeys(ages, _COUNT)
     elif is_long:
         fields = _STARTED | {"age": _AGE, "remaining": _REMAINING}
     else:
         taken = {i for name in ("age", *_AGE.names, mapped.get("age", "age")) for i in columns_named(name, header)}
         plans = [name for i, name in enumerate(header) if name and i not in taken]
-        plans = [name for name in plans if loosely(name) not in _NO_PLANS] or plans
-        fields = {"age": _AGE} | {name: Field("number", blank=True) for name in plans}
+        fields = {"age": _AGE} | dict.fromkeys(plans, _COUNT)
     rows = reader.read(source, fields, mapped, at=AT)
 
     series: Series = {}
     sizes, given = {}, rows.by_row()
+    if not (is_wide or is_long):
+        parts = [name for name in plans if loosely(name) not in _SUMS + _MEANS]
+        plans = [name for name in plans if not _sums_up(name, parts, list(given.values()))]
     named = respelt(cells["plan"] or "subscription" for cells in given.values()) if is_wide or is_long else []
     for i, (row, cells) in enumerate(given.items()):
         if named:
@@ -77,13 +116,21 @@ def read_cohorts(config: FitConfig, source: TableSource, folder: Path) -> tuple[
                 raise InputError(
                     [Fault((), f"gives age {age:g} of a cohort a second time; remove one", rows.where(row))]
                 )
-    if not any(count for known in series.values() for count, _ in known.values()):
-        raise InputError([Fault(AT, "has no counts; give a column of survivors for each plan, or one for each age")])
-    counts = _counts(series, sizes, config.cohort_size, rows)
-    cohorts = [Cohort(plan, date_of(day), x) for (plan, day), x in counts.items() if x.any()]
     unit = next(iter(ages.values()))[1] if is_wide else loosely(rows.headers["age"])
-    starts = sorted({day for _, day in series})
-    return _history(cohorts, _period(_UNITS.get(unit), starts, config), config), len(starts) > 1
+    return _Table(series, sizes, _UNITS.get(unit), rows)
+
+
+def _sums_up(name: str, others: list[str], rows: list[dict[str, Any]]) -> bool:
+    """Whether a column is the others' total or average by its values too, since a plan may be called Total."""
+    if loosely(name) not in _SUMS + _MEANS or not others:
+        return False
+    known = np.array([[cells[n] for n in (name, *others)] for cells in rows], float)
+    known = known[~np.isnan(known).any(axis=1)]
+    own, parts = known[:, 0], known[:, 1:]
+    is_sum = np.allclose(own, parts.sum(axis=1), rtol=0.01)
+    is_between = ((parts.min(axis=1) <= own) & (own <= parts.max(axis=1))).all()
+    may_be_mean = loosely(name) in _MEANS or own.max(initial=0) <= 100  # a total of shares is their mean
+    return bool(is_sum or (is_between and may_be_mean))
 
 
 def _period(unit: str | None, starts: list[int], config: FitConfig) -> str:

@@ -8,7 +8,7 @@ from narwhals import col
 
 from pricing.errors import Fault, InputError
 from pricing.history.config import HistoryConfig
-from pricing.history.layouts import FIELDS, Service, after_trial, is_any, needed, optional, plain
+from pricing.history.layouts import FIELDS, Service, after_trial, is_any, needed, optional, plain, start_day
 from pricing.history.stays import Frame
 from pricing.tables.fields import Layout, loosely
 from pricing.tables.frames import fetch
@@ -128,7 +128,7 @@ def _subscriptions(rows: Rows, _: Reader) -> Service:
     # Stripe gives no end for a subscription that has stopped paying, so it ends where its last period began.
     lapsed = nw.when(is_any("status", ["unpaid", "paused"])).then(nw.coalesce("renewed", "began"))
     frame = rows.frame.with_columns(
-        start=nw.coalesce("start", "began") if "start" in rows.headers else col("began"),
+        start=nw.coalesce(start_day(), "began") if "start" in rows.headers else col("began"),
         plan=col("plan" if "plan" in rows.headers else "product"),
         seen=nw.coalesce("renewed", "began"),
         end=nw.coalesce("end", lapsed, nw.when(is_any("status", ["canceled"])).then("canceled")),

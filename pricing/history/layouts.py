@@ -8,7 +8,9 @@ from narwhals import col
 
 from pricing.errors import Fault, InputError
 from pricing.history.config import HistoryConfig
+from pricing.history.events import with_ends
 from pricing.history.stays import Frame
+from pricing.inputs.days import DAY
 from pricing.tables.fields import Field, loosely
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader, Rows
@@ -33,7 +35,7 @@ _INTERVAL = "subscription_interval, billing_interval, billing_cycle, billing_per
 FIELDS = {
     "customer": needed("id", "customer_id, user_id, account_id, subscriber_id, member_id, client_id, email"),
     "start": needed(
-        "date",
+        "instant",  # the time of day orders an event log
         "start_date, started_at, subscription_start, subscription_start_date, period_start, created_date, "
         "created_at, signup_date, event_date, date",
     ),
@@ -44,7 +46,7 @@ FIELDS = {
     ),
     "plan": optional("text", _PLAN),
     "price": optional("number", _PRICE),
-    "quantity": optional("number", "seats"),
+    "quantity": replace(optional("number", "seats"), whole=True),
     "currency": optional("text"),
     "interval": optional("text", _INTERVAL),
     "paid": optional("boolean", "was_subscription_paid, is_paid, was_paid"),
@@ -53,7 +55,7 @@ FIELDS = {
     "arm": optional("id"),
 }
 PLAN_FIELDS = {
-    "plan": Field("text", ("plan_id", "id", "plan_code", "plan_name", "name")),
+    "plan": Field("text", ("plan_id", "id", "plan_code", "plan_name", "name"), key=True),
     "name": optional("text", "plan_name"),
     "price": needed("number", _PRICE),
     "interval": optional("text", _INTERVAL),
@@ -80,6 +82,11 @@ def is_any(name: str, words: list[str]) -> nw.Expr:
     return col(name).str.to_lowercase().is_in(words).fill_null(False)
 
 
+def start_day() -> nw.Expr:
+    """The day of the `start` in FIELDS."""
+    return (col("start") / DAY).floor().cast(nw.Int32)
+
+
 def after_trial(frame: Frame) -> tuple[Frame, dict[str, nw.Expr]]:
     reason = (col("trial_end") > col("opened")) & (col("end") <= col("trial_end"))
     start = nw.when(col("trial_end") > col("start")).then("trial_end").otherwise("start")
@@ -94,7 +101,7 @@ def plain(rows: Rows, config: HistoryConfig, reader: Reader) -> Service:
     elif "price" not in rows.headers:
         remedy = "name it in `columns`, as {price: HEADER}, or give `plans`, a table of each plan's id and price"
         raise InputError([Fault(("fit", "subscriptions"), f"has no column of prices; {remedy}")])
-    frame = frame.with_columns(asked=col("price"), seen=col("start"))
+    frame = frame.with_columns(asked=col("price"), instant=col("start"), start=start_day(), seen=start_day())
     if "mail" in rows.headers["customer"].lower():
         frame = frame.with_columns(col("customer").str.to_lowercase())
     if "quantity" in rows.headers:
@@ -108,10 +115,9 @@ def plain(rows: Rows, config: HistoryConfig, reader: Reader) -> Service:
         reasons["paused"] = is_any("status", PAUSES)
         reasons["cancelled, but with no end date"] = is_any("status", ENDINGS) & col("end").is_null()
     else:
-        following = col("start").shift(-1).over("customer", order_by=["start", "row"])
-        frame = reader.keep(frame.with_columns(end=following))
-        stops = ENDINGS + PAUSES
-        reasons["cancellations, which end the row before"] = is_any("plan", stops) | is_any("status", stops)
+        is_stop = is_any("plan", ENDINGS + PAUSES) | is_any("status", ENDINGS + PAUSES)
+        frame = with_ends(frame, is_stop, rows, reader)
+        reasons["cancellations, which end the row before"] = is_stop
     if "trial_end" in rows.headers:
         frame, trials = after_trial(frame)
         reasons |= trials

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pricing.errors import MAX_FAULTS_SHOWN, Fault, InputError, Location, unknown
+from pricing.inputs.days import date_of
 from pricing.inputs.document import Document
 from pricing.inputs.numbers import MAX_PERIODS, PRICE
 from pricing.inputs.schema import validate
@@ -57,6 +59,8 @@ def schedule_from_python(market: Market, given: Any, repeat_from: int | None) ->
         if len({len(column) for column in columns.values()}) != 1:
             raise InputError("a schedule needs at least one column of prices, and all of one length")
         periods = columns.get("period") or range(len(next(iter(columns.values()))))
+        if "period" not in columns and DATE in columns and market.model.start:
+            periods = _dates_given(market, columns[DATE])
         written["changes"] = {t: {name: x[i] for name, x in prices.items()} for i, t in enumerate(periods)}
         written[REPEAT] = columns.get(REPEAT, [None])[0] if repeat_from is None else repeat_from
     spec, faults = validate(ScheduleSpec, Document.load(written, "schedule").data)
@@ -65,10 +69,24 @@ def schedule_from_python(market: Market, given: Any, repeat_from: int | None) ->
     return read_schedule(market, spec, Path(), ())
 
 
+def _dates_given(market: Market, cells: list[Any]) -> list[str]:
+    """A column of dates from Python, read as a file's would be."""
+    import pandas as pd
+
+    from pricing.tables.reader import Reader
+
+    source = TableSource(frame=pd.DataFrame({DATE: list(map(str, cells))}))
+    return [str(date_of(row[DATE])) for row in Reader().read(source, {DATE: _dates_of_periods(market)}).records()]
+
+
+def _is_period_number(written: str) -> bool:
+    """A spreadsheet may show it with decimals. One of five digits is a spreadsheet's number for a day."""
+    return bool(re.fullmatch(r"-?\d{1,4}([.,]0+)?", written))
+
+
 def _period(market: Market, written: str) -> int:
-    whole = written.removesuffix(".0")
-    if whole.isdecimal():
-        period = int(whole)
+    if _is_period_number(written):
+        period = int(re.split("[.,]", written)[0])
     else:
         try:
             date = parse_date(written.removesuffix(" 00:00:00"))
@@ -127,11 +145,32 @@ def _table(market: Market, path: Path, settings: Reading) -> _Written:
     datings = [name for name in ("period", DATE, "date", "month") if name not in market.prices]
     header = reader.headers(source, ["period", *market.prices])
     dating = next((name for name in datings if columns_named(name, header)), "period")
-    prices = dict.fromkeys(market.prices, Field("number"))
-    rows = reader.read(source, {dating: Field("text"), REPEAT: Field("text", required=False)} | prices)
+    fields = {dating: Field("text"), REPEAT: Field("text", required=False)}
+    for name, today in zip(market.prices, market.today, strict=True):
+        fields[name] = Field("number", expected=partial(_are_near, today))
+    rows = reader.read(source, fields)
     if rows.count > MAX_PERIODS:
         raise InputError(f"{path}: has more than the limit of {MAX_PERIODS:,} rows")
-    return _Written(rows.by_row(), dating, rows.where)
+    by_row = rows.by_row()
+    if market.model.start and not any(_is_period_number(cells[dating]) for cells in by_row.values()):
+        rows = reader.read(source, fields | {dating: _dates_of_periods(market)})
+        by_row = {row: cells | {dating: str(date_of(cells[dating]))} for row, cells in rows.by_row().items()}
+    return _Written(by_row, dating, rows.where)
+
+
+def _are_near(today: float, prices: Sequence[float]) -> bool:
+    """Within a factor of four. The two readings of 1,250 are a thousand times apart."""
+    return all(today / 4 <= price <= today * 4 for price in prices)
+
+
+def _dates_of_periods(market: Market) -> Field:
+    """A schedule starts in period 0 and has one row a period, which tells 3/1/2027 from 1/3/2027."""
+
+    def are_in_turn(days: Sequence[float]) -> bool:
+        periods = [market.model.period_of(date_of(int(day))) for day in days]
+        return periods[0] == 0 and len(set(periods)) == len(periods)
+
+    return Field("date", expected=are_in_turn)
 
 
 def _from_file(market: Market, path: Path, settings: Reading) -> tuple[np.ndarray, int | None]:
@@ -169,6 +208,6 @@ def _run_repeat(path: Path, rows: int) -> int | None:
     """A run's schedule.csv repeats as the summary beside it says."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         run = json.loads(path.with_name("summary.json").read_bytes())["optimize"]
-        if path.name == "schedule.csv" and run["rows"] == rows:
+        if path.stem == "schedule" and run["rows"] == rows:
             return int(run[REPEAT])
     return None

@@ -23,7 +23,7 @@ _EXCEL_EPOCH = 25_569  # Excel's number for 1970-01-01
 _EXCEL_DAY = re.compile(r"[2-7]\d{4}([.,]\d+)?")
 _LANGUAGES = ("de", "fr", "es", "it", "pt", "nl", "sv", "da", "nb")
 _NO_YEAR = datetime(4, 1, 1)  # for dateutil to fill in from; a leap year, so that 29 February is seen to lack its own
-_PERIODS = (range(7, 8), range(28, 32), range(89, 93), range(365, 367))  # days in a week, month, quarter and year
+_WEEK, _MONTH_TO_YEAR = range(7, 8), (range(28, 32), range(89, 93), range(365, 367))  # their lengths in days
 Readings = dict[str, int]  # seconds since 1970, under each order in which a cell is a date at all
 
 
@@ -56,17 +56,25 @@ def _parts(cell: str) -> list[str]:
 
 def _whole_date(parts: list[str]) -> date | None:
     """The date in parts that have one order only. A month with its year in full stands for its first day."""
-    numbers = [part for part in parts if part.isdecimal()]
-    lengths, is_named = sorted(map(len, numbers)), any(map(_ENGLISH.month, parts))
-    is_compact = lengths == [8] and numbers[0].startswith(("19", "20"))
-    is_month = len(parts) == 2 and lengths[-1:] == [4]
-    is_day = len(parts) == 3 and (lengths[-1:] == [4] or (is_named and len(parts[-1]) == 2))
-    if (is_compact or is_month or is_day) and len(numbers) + is_named == len(parts):
-        with suppress(ValueError, OverflowError):
-            moment = parser.parse(" ".join(parts), _ENGLISH, default=_NO_YEAR)
-            # In `2024 31` it takes the 31 for a day.
-            if moment.year != _NO_YEAR.year and not (is_month and moment.day != 1):
-                return moment.date()
+    try:
+        found = parser.parse(" ".join(parts), _ENGLISH, default=_NO_YEAR).date()
+    except (ValueError, OverflowError):
+        return None
+    if len(parts) == 1:
+        return found if parts[0] == f"{found:%Y%m%d}" and 1900 <= found.year < 2100 else None
+    # The parts must be just those of the date, so that none was made up or passed over.
+    written = [int(part) if part.isdecimal() else _ENGLISH.month(part) or 0 for part in parts]
+    if len(parts) == 3 and max(written) < 100 and len(parts[-1]) == 2:
+        written[-1] = _ENGLISH.convertyear(written[-1])
+    written += [1] * (len(parts) == 2)
+    is_as_written = sorted(written) == sorted([found.year, found.month, found.day])
+    return found if is_as_written and found.year != _NO_YEAR.year else None
+
+
+def _date_of_numbers(year: str, month: str, day: str) -> date | None:
+    with suppress(ValueError, OverflowError):
+        if len(year) in (2, 4):
+            return date(_ENGLISH.convertyear(int(year), len(year) == 4), int(month), int(day))
     return None
 
 
@@ -75,16 +83,13 @@ def readings(cell: str) -> Readings:
     if _EXCEL_DAY.fullmatch(cell):
         return dict.fromkeys(ORDERS, round((float(cell.replace(",", ".")) - _EXCEL_EPOCH) * DAY))
     parts = _parts(re.sub(r"^(\d{8})\.0$", r"\1", cell))  # 20240331.0 has been through a column of floats
-    if len(parts) != 3 or len(parts[0]) == 4 or not "".join(parts).isdecimal():
-        only = _whole_date(parts)
-        return dict.fromkeys(ORDERS, day_of(only) * DAY) if only else {}
-    found = {}
-    for order, places in ORDERS.items():
-        year, month, day = (parts[place] for place in places)
-        with suppress(ValueError, OverflowError):
-            if len(year) in (2, 4):
-                found[order] = day_of(date(_ENGLISH.convertyear(int(year)), int(month), int(day))) * DAY
-    return found
+    if len(parts) != 3 or not "".join(parts).isdecimal():
+        days = dict.fromkeys(ORDERS, _whole_date(parts))
+    elif len(parts[0]) == 4:
+        days = dict.fromkeys(ORDERS, _date_of_numbers(*parts))
+    else:
+        days = {order: _date_of_numbers(*(parts[place] for place in places)) for order, places in ORDERS.items()}
+    return {order: day_of(day) * DAY for order, day in days.items() if day}
 
 
 def _as_month(cell: str) -> Readings:
@@ -101,9 +106,9 @@ def _lacks_year(cell: str) -> bool:
 def are_periods(days: Sequence[float]) -> bool:
     """Whether distinct days, in order, begin one week, month, quarter or year after another. A few may be missing."""
     gaps = [later - earlier for earlier, later in pairwise(days)]
-    if not gaps:
-        return date_of(int(days[0])).day == 1
-    return any(min(gaps) in period and 2 * sum(gap in period for gap in gaps) >= len(gaps) for period in _PERIODS)
+    are_firsts = all(date_of(int(day)).day == 1 for day in days)
+    periods = [_WEEK, *_MONTH_TO_YEAR] if are_firsts else [_WEEK]
+    return any(2 * sum(gap in period for gap in gaps) >= len(gaps) for period in periods) if gaps else are_firsts
 
 
 def _are_years_of_months(days: Sequence[float]) -> bool:

@@ -1,4 +1,4 @@
-"""Amounts as people write them. Babel reads the digits, once the currency, the sign and any % are taken off.
+"""Amounts as people write them. Babel judges the digits, once the currency, the sign and any % are taken off.
 
 `1,250` is a number under either decimal mark. The functions named `mark_...` say what a table's cells tell of that.
 """
@@ -18,9 +18,11 @@ MARKS = (".", ",")
 _GROUPING = {".": ",", ",": "."}
 _LOCALES = {".": (Locale("en"), Locale("en", "IN")), ",": (Locale("de"),)}  # India groups as 1,25,000
 _CURRENCY_WORDS = ("kr", "fr", "zł", "kč", "ft", "r", "rs", "rp", "lei", "円", "元")
-_DASHES = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}", "-"))
+_DASH = re.compile("[\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}]")
+_NO_CENTS = re.compile(r"(?<=\d)([.,:/])-+")  # as in 99,- or 99:-, where the dash is no minus sign
 _PARTS = re.compile(r"(?P<before>\D*?)(?P<digits>(?:(?<!\w)[.,])?\d(?:.*\d)?[.,]?)(?P<after>\D*)")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '\u2019](?=\d{3})")
+_AS_FLOAT = {mark: str.maketrans(mark, ".", f"{grouping} '\u2019") for mark, grouping in _GROUPING.items()}
 _ALIKE = str.maketrans("23456789", "11111111")
 
 
@@ -34,23 +36,23 @@ class Amount(NamedTuple):
 
     def value(self, mark: str | None) -> float:
         """Under the table's decimal mark, which is None where the table leaves that open."""
-        if mark is None and not self.digits.isdecimal():
+        if mark is None and ("." in self.digits or "," in self.digits):
             raise ValueError('could be thousands or decimals; set `decimal_mark: "."` or `decimal_mark: ","`')
         if mark and mark not in self.marks:
             raise ValueError(f"does not use '{mark}' for decimals, as the rest of the table does")
-        return float(parse_decimal(self.digits, _LOCALES[mark or "."][0])) / self.divisor
+        return float(self.digits.translate(_AS_FLOAT[mark or "."])) / self.divisor
 
 
 def amount_in(cell: str) -> Amount | None:
     """None for a cell that is no number under either mark."""
-    text = unicodedata.normalize("NFKC", cell).translate(_DASHES)
-    if "-" in text:  # The dash in 99,- or 99:- stands for no cents, and is no minus sign.
-        text = re.sub(r"(?<=\d[.,])-+", "00", re.sub(r"(?<=\d)[:/]-+", "", text))
+    text = unicodedata.normalize("NFKC", cell)
+    if not text.isascii() or "-" in text:
+        text = _NO_CENTS.sub(lambda dash: dash[1] + "00" if dash[1] in MARKS else "", _DASH.sub("-", text))
     parts = _PARTS.fullmatch(text)
     if parts is None or (units := _units(parts["before"], parts["after"])) is None:
         return None
     marks = _marks(parts["digits"].translate(_ALIKE))
-    return Amount(_SPACED_THOUSANDS.sub("", parts["digits"]), marks, *units) if marks else None
+    return Amount(parts["digits"], marks, *units) if marks else None
 
 
 @lru_cache(maxsize=4096)

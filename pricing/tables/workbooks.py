@@ -1,7 +1,7 @@
 """The cells of an Excel workbook, as text."""
 
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,10 @@ import python_calamine as calamine
 from pricing.errors import InputError
 
 MAX_BYTES = 200 * 2**20
+_AS_TEXT: dict[type, Callable[[Any], str]] = {
+    bool: lambda cell: str(cell).lower(),
+    calamine.CellError: lambda cell: cell.value,  # such as #REF!, which must not pass for an empty cell
+}
 
 
 class Workbook:
@@ -33,12 +37,12 @@ class Workbook:
         column only. `numeric` are the columns that will be read as numbers.
         """
         cells = self._load(sheet)
-        rows = cells.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
+        rows: list[list[Any]] = cells.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
         filled = [i for i, row in enumerate(rows) if i >= below and row.count("") < len(row)]
         for (top, left), (bottom, _) in cells.merged_cell_ranges:
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
-        return ((i + 1, [_text(cell, c in numeric) for c, cell in enumerate(rows[i])]) for i in filled)
+        return ((i + 1, _texts(rows[i], numeric)) for i in filled)
 
     def _load(self, sheet: str) -> calamine.CalamineSheet:
         """Only the latest is kept, as a sheet can be large."""
@@ -50,13 +54,7 @@ class Workbook:
         return self._loaded[sheet]
 
 
-def _text(cell: Any, is_numeric: bool) -> str:
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if isinstance(cell, calamine.CellError):
-        return cell.value
-    if not isinstance(cell, float):
-        return str(cell)
+def _number(cell: float, is_numeric: bool) -> str:
     if cell.is_integer():
         return str(int(cell))
     written = f"{cell:.15g}"  # all the digits that Excel keeps
@@ -65,3 +63,10 @@ def _text(cell: Any, is_numeric: bool) -> str:
     # 1.125 as 1125e-3, which is the same number whichever decimal mark the workbook's text cells use.
     whole, _, decimals = written.partition(".")
     return f"{whole}{decimals}e-{len(decimals)}"
+
+
+def _texts(row: list[Any], numeric: Collection[int]) -> list[str]:
+    return [
+        _number(cell, column in numeric) if type(cell) is float else _AS_TEXT.get(type(cell), str)(cell)
+        for column, cell in enumerate(row)
+    ]
