@@ -156,7 +156,7 @@ def test_every_row_is_accounted_for(read):
 
 
 def test_plans_keep_their_names_and_split_by_interval(read):
-    kinds = [("010", "month", 9), ("010", "Annual", 90), ("no", "", 5), ("v1", "P3M", 20), ("v2", "quarter", 20)]
+    kinds = [("010", "month", 9), ("010", "Annual", 90), ("no", "", 5), ("v1", "P3M", 20), ("v2", "Quarter.", 20)]
     rows = [
         (c, plan, "2024-01-01", "", price, every) for c, (plan, every, price) in enumerate([*kinds, ("w", "week", 7)])
     ]

@@ -64,6 +64,10 @@ def test_cohorts_that_make_sense_in_both_orders_need_the_setting(history):
         history([["cohort", "0", "1", "2"], ["1/1/2025", 9, 8, 7], ["8/1/2025", 9, 8], ["9/1/2025", 9]])
 
 
+def test_a_column_of_remarks_is_no_plan(history):
+    assert history([["month", "Basic", "Notes"], [0, 900, "launched 2024"], [1, 700, ""]]).plans == ["Basic"]
+
+
 def test_a_plan_called_total_is_told_from_a_total_by_its_counts(history):
     rows = [["month", "Basic", "Plus", "Total"], ["0", "900", "200", "400"], ["1", "700", "150", "380"]]
     assert history(rows).plans == ["Basic", "Plus", "Total"]

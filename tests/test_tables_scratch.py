@@ -21,7 +21,8 @@ def until(is_so, seconds=60):
 
 
 def copies(folder):
-    return [name for _, _, names in os.walk(folder) for name in names]
+    """Not the file with which `tempfile` tries the folder out."""
+    return [name for inner, _, names in os.walk(folder) for name in names if inner != str(folder)]
 
 
 @pytest.fixture

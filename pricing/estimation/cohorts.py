@@ -18,6 +18,7 @@ from pricing.market.setting import PERIODS_A_YEAR, Setting
 from pricing.tables.config import TableSource
 from pricing.tables.dates import are_periods
 from pricing.tables.fields import Field, columns_named, loosely
+from pricing.tables.numbers import amount_in
 from pricing.tables.reader import Reader, Rows
 
 AT = ("fit", "cohorts")
@@ -88,7 +89,7 @@ def _read(config: FitConfig, source: TableSource, folder: Path) -> _Table:
         fields = _STARTED | {"age": _AGE, "remaining": _REMAINING}
     else:
         taken = {i for name in ("age", *_AGE.names, mapped.get("age", "age")) for i in columns_named(name, header)}
-        plans = [name for i, name in enumerate(header) if name and i not in taken]
+        plans = _without_remarks(reader, source, header, [name for i, name in enumerate(header) if i not in taken])
         fields = {"age": _AGE} | dict.fromkeys(plans, _COUNT)
     rows = reader.read(source, fields, mapped, at=AT)
 
@@ -118,6 +119,13 @@ def _read(config: FitConfig, source: TableSource, folder: Path) -> _Table:
                 )
     unit = next(iter(ages.values()))[1] if is_wide else loosely(rows.headers["age"])
     return _Table(series, sizes, _UNITS.get(unit), rows)
+
+
+def _without_remarks(reader: Reader, source: TableSource, header: list[str], names: list[str]) -> list[str]:
+    """The columns among `names` in which some cell is a number."""
+    texts = dict.fromkeys(filter(None, header), Field("text", required=False))
+    rows = reader.read(source, texts, at=AT).by_row().values()
+    return [name for name in names if name and any(amount_in(cells[name] or "") for cells in rows)]
 
 
 def _sums_up(name: str, others: list[str], rows: list[dict[str, Any]]) -> bool:

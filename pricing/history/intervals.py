@@ -2,6 +2,8 @@
 
 import re
 
+from pricing.inputs.labels import folded
+
 DAYS = {"day": 1.0, "week": 7.0, "month": 365.25 / 12, "quarter": 365.25 / 4, "year": 365.25}
 _WORDS = {
     "daily": "day",
@@ -21,7 +23,7 @@ _IN_NAME = re.compile(r"(?<![a-z])((?:semi.?|half.?)?(?:annual(?:ly)?|yearly)|qu
 
 def days_in(interval: str) -> float | None:
     """Of an interval such as `month`, `Annual`, `3 months`, `30 days` or `P1Y`."""
-    text = re.sub(r"[\s_/-]", "", interval.lower())
+    text = re.sub(r"[\s_/-]", "", folded(interval))
     if not (found := _WRITTEN.fullmatch(_WORDS.get(text, text))):
         return None
     days = int(found[1] or 1) * DAYS[_LETTERS[found[2][0]]]

@@ -60,7 +60,7 @@ def role(header: list[str], fields: Mapping[int, Field], columns: Mapping[int, i
         WHEN {is_total} AND {is_broken} THEN {Role.FURNITURE}
         WHEN {is_called_total} AND {has_one_name} THEN {Role.CALLED_TOTAL}
         WHEN {only_amounts} THEN {Role.BARE_AMOUNTS}
-        WHEN {is_alone} AND contains({label}, ' ') THEN {Role.FOOTER}
+        WHEN {is_alone} AND regexp_matches({label}, ' |^[[:punct:]]+$') THEN {Role.FOOTER}
         ELSE {Role.DATA} END"""
 
 
