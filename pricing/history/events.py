@@ -43,7 +43,7 @@ def with_ends(events: Frame, is_stop: nw.Expr, rows: Rows, reader: Reader) -> Fr
     if direction == OLDEST_FIRST:
         return in_file_order
     if direction == NEWEST_FIRST:
-        ranked = in_file_order.with_columns(rank=-col("row"))
+        ranked = in_file_order.with_columns(rank=col("row") * -1)
     else:
         _refuse_open_ties(ties, rows)
         ranked = in_file_order.join(

@@ -99,9 +99,10 @@ class Opener:
         if not hasattr(frame, "set_axis"):
             return self._typed(name, self._register(_Stream(frame.lazy().collect())))
         frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
-        # DuckDB knows no periods or intervals, even in a column that is not used.
+        # DuckDB knows no periods or intervals, even in a column that is not used; nor, in 1.4, pandas 3's `str`.
         kinds = {column: repr(getattr(kind, "categories", kind)).lower() for column, kind in frame.dtypes.items()}
         unknown_types = [column for column, kind in kinds.items() if kind.startswith(("period", "interval"))]
+        unknown_types += [column for column, kind in frame.dtypes.items() if str(kind) == "str"]
         plain = frame.astype(dict.fromkeys(unknown_types, "string")).set_axis(_numbered(frame.shape[1]), axis=1)
         with _reading(name):
             return Sheet(name, list(map(str, frame.columns)), self._register(plain))
