@@ -146,6 +146,7 @@ def workbook(rows, merged=()):
         book.active.append(row)
     for cells in merged:
         book.active.merge_cells(cells)
+    book.create_sheet("Empty")
     book.save(content)
     return content.getvalue()
 

@@ -18,7 +18,6 @@ from pricing.market.setting import PERIODS_A_YEAR, Setting
 from pricing.tables.config import TableSource
 from pricing.tables.dates import are_periods
 from pricing.tables.fields import Field, columns_named, loosely
-from pricing.tables.numbers import amount_in
 from pricing.tables.reader import Reader, Rows
 
 AT = ("fit", "cohorts")
@@ -122,10 +121,10 @@ def _read(config: FitConfig, source: TableSource, folder: Path) -> _Table:
 
 
 def _without_remarks(reader: Reader, source: TableSource, header: list[str], names: list[str]) -> list[str]:
-    """The columns among `names` in which some cell is a number."""
+    """The columns among `names` in which some cell begins like a number."""
     texts = dict.fromkeys(filter(None, header), Field("text", required=False))
     rows = reader.read(source, texts, at=AT).by_row().values()
-    return [name for name in names if name and any(amount_in(cells[name] or "") for cells in rows)]
+    return [name for name in names if name and any(re.match(r"\W*\d", cells[name] or "") for cells in rows)]
 
 
 def _sums_up(name: str, others: list[str], rows: list[dict[str, Any]]) -> bool:
