@@ -53,7 +53,8 @@ def program(
     path = Path(folder) / f"{function.__name__}-{key}{SUFFIX}"
     # A missing or damaged entry, or a full disk, costs only time.
     with suppress(Exception):
-        return serialize_executable.deserialize_and_load(*pickle.loads(_read(path)), execution_devices=[device])
+        code, inputs, outputs = pickle.loads(_read(path))
+        return serialize_executable.deserialize_and_load(code, inputs, outputs, execution_devices=[device])
     compiled = jax.jit(flat).lower(*leaves).compile(OPTIONS)
     with suppress(OSError):
         _save(path, pickle.dumps(serialize_executable.serialize(compiled)))
