@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 import pricing
-from pricing.tables.config import Reading
+from pricing.tables.config import Reading, TableSource
 from pricing.tables.fields import Field
+from pricing.tables.reader import Reader
 from tests.test_tables import CLEAN, EXPECTED, HEADER, day, read
 from tests.test_tables_cells import column
 
@@ -185,3 +186,13 @@ def test_an_error_in_a_workbook_is_no_empty_cell(write):
     path = write("s.xlsx", workbook([HEADER.strip().split(","), ["a", "pro", date(2024, 1, 2), "#REF!", 5]]))
     with pytest.raises(pricing.InputError, match=r"s.xlsx:2: end_date = #REF!: is not a date"):
         read(path)
+
+
+def test_files_that_give_one_column_in_two_currencies_are_refused(write):
+    def totals(*headers):
+        paths = [write(f"{i}.csv", f"id,{header}\n{i},5\n") for i, header in enumerate(headers)]
+        return [row["total"] for row in Reader().read(TableSource.of(paths), {"total": Field("number")}).records()]
+
+    assert totals("Total (USD)", "Total ($)", "Total") == [5, 5, 5]
+    with pytest.raises(pricing.InputError, match=r"'Total \(EUR\)' is in EUR, but in .*0\.csv it is in USD"):
+        totals("Total (USD)", "Total (EUR)")

@@ -45,11 +45,8 @@ def start(tmp_path):
         process.wait()
 
 
-@pytest.mark.parametrize(
-    ("words", "status"),
-    [(["-m", "pricing", "run", "c.yaml"], 143), (["-c", "import pricing; pricing.run('c.yaml')"], -15)],
-)
-def test_no_copy_outlives_a_signal(start, write, tmp_path, words, status):
+@pytest.mark.parametrize("words", [["-m", "pricing", "run", "c.yaml"], ["-c", "import pricing; pricing.run('c.yaml')"]])
+def test_no_copy_outlives_a_signal(start, write, tmp_path, words):
     # It is not UTF-8, so it is written again.
     write("h.csv", ("customer,plan,start,end,price\n" + "007,café,2024-01-02,,9\n" * 1_000_000).encode("cp1252"))
     write("c.yaml", "fit: {subscriptions: h.csv, market_size: 1000}")
@@ -57,7 +54,7 @@ def test_no_copy_outlives_a_signal(start, write, tmp_path, words, status):
     until(lambda: copies(tmp_path / "tmp") or process.poll() is not None)
     assert [folder.stat().st_mode & 0o777 for folder in (tmp_path / "tmp").iterdir()] == [0o700]
     process.terminate()
-    assert "Traceback" not in process.communicate()[1] and process.returncode == status
+    assert "Traceback" not in process.communicate()[1] and process.returncode == -signal.SIGTERM
     assert not list((tmp_path / "tmp").iterdir())
 
 

@@ -63,6 +63,7 @@ class Fitted:
         self.data: dict[str, Any] = {"period": self.history.period}
         self.data |= {"start": self.start} if moves.is_dated else {}
         self.data |= {"currency": self.history.currency} if self.history.currency else {}
+        self.data |= {"last_changed": dict(history.last_changed)} if history.last_changed else {}
         self.data |= {"market_size": float(moves.market_size)}
         self.data |= {"seasons": seasons} if (seasons := dict(self._seasons())) else {}
         self.data = with_findings(self.data | {"plans": plans}, self.findings)

@@ -42,6 +42,7 @@ class History:
     today: Cells  # at `as_of`, with tenure counted in bills so far; `period` is the last
     first_complete: int = 0  # before this period the file lacks those who left, so it shows no rates
     notes: list[str] = field(default_factory=list)
+    last_changed: dict[str, dt.date] = field(default_factory=dict)  # of the plans whose list price has changed
 
     def until(self, period: int) -> "History":
         """What was known on a period's first day."""
@@ -56,6 +57,7 @@ class History:
             prices_today=np.where(np.isnan(prices[-1, 0]), self.prices_today, prices[-1, 0]),
             cells=cells,
             joins=self.joins[:period],
+            last_changed={plan: day for plan, day in self.last_changed.items() if day <= self.dates[period]},
             today=cells.where(cells.period == period),
         )
 

@@ -1,5 +1,7 @@
 """The prices of every plan and arm over time: as the user states them, as the rows show them, or the mean paid."""
 
+import datetime as dt
+
 import numpy as np
 from narwhals import col
 
@@ -10,9 +12,11 @@ from pricing.history.config import HistoryConfig
 from pricing.history.counts import Cells
 from pricing.history.price_changes import Path, found_paths
 from pricing.history.stays import Frame
-from pricing.inputs.days import day_of
+from pricing.inputs.days import date_of, day_of
 from pricing.tables.fields import listed
 from pricing.tables.reader import Reader
+
+NO_CHANGE = np.iinfo(np.int32).min
 
 
 class PriceList:
@@ -69,6 +73,16 @@ class PriceList:
             prices[:, 0] = np.where(np.isnan(prices[:, 0]), prices[:, arm], prices[:, 0])
         # A plan may have had nobody on it at any point.
         return prices[:-1], np.where(np.isnan(prices[-1, 0]), self.catalogue.top_prices, prices[-1, 0])
+
+    def last_changes(self, prices_today: np.ndarray) -> dict[str, dt.date]:
+        """The day on which each plan came to today's list price, where it has had another."""
+        days: dict[int, int] = {}
+        # The price outside any test goes last, so that it has the last word.
+        for (plan, _), path in sorted(self.paths.items(), reverse=True):
+            if np.isclose(path.on(self.calendar.as_of), prices_today[plan]):
+                changes = path.days[1:][np.diff(path.prices) != 0]
+                days[plan] = changes[changes <= self.calendar.as_of].max(initial=NO_CHANGE)
+        return {self.catalogue.plans[plan]: date_of(day) for plan, day in sorted(days.items()) if day != NO_CHANGE}
 
     def notes(self) -> list[str]:
         own = listed([plan for plan, has in zip(self.catalogue.plans, self.has_list_price, strict=True) if not has])

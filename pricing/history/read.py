@@ -81,6 +81,7 @@ def read_history(config: HistoryConfig, folder: Path) -> Billing:
         today=today,
         first_complete=first_complete,
         notes=notes,
+        last_changed=prices.last_changes(prices_today),
     )
     return Billing(history, tally, service.layout, linked.stays, reader)
 

@@ -80,6 +80,7 @@ class Market:
         self.prices = list(self.graph.prices)
         self.states = list(self.wiring.states)
         self.today = np.array(list(self.graph.prices.values()))
+        self.last_changed = {name: day for name, day in model.last_changed.items() if name in self.prices}
         self.inflation = model.inflation if isinstance(model, LifecycleModel) else None
 
     def _graph_of(self, model: Model) -> Graph:
@@ -90,8 +91,9 @@ class Market:
         return graph
 
     def _last_change_faults(self) -> Iterator[Fault]:
+        plans = {state.plan for state in self.graph.states}  # whose own price every segment may have replaced
         for name in self.model.last_changed:
-            if name not in self.graph.prices:
+            if name not in self.graph.prices and name not in plans:
                 yield Fault(("last_changed", name), unknown("price", name, self.graph.prices))
             elif self.model.start is None:
                 yield Fault(("last_changed", name), "is a date, so the model needs `start`; add it, such as 2027-03")
@@ -271,6 +273,6 @@ class Market:
                         key, price = responses[signal]
                         moves[-1].setdefault(key, {})[price] = float(value)
             moves.append({"from": state.name, "to": next(iter(state.remainder))})
-        keys = ("period", "start", "currency", "notice", "last_changed")
-        setting = {key: value for key in keys if (value := getattr(self.model, key))}
+        setting = {k: v for k in ("period", "start", "currency", "notice") if (v := getattr(self.model, k))}
+        setting |= {"last_changed": self.last_changed} if self.last_changed else {}
         return {**setting, "prices": self.graph.prices, "states": states, "moves": moves}

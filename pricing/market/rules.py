@@ -66,7 +66,7 @@ class Rules:
         self.most_down = 0.0 if config.max_decrease is None else 1 - config.max_decrease
         self.gap = max(config.min_gap or 1, 1)
         self.since = np.full(len(market.prices), LONG_AGO)
-        self.last_changed = {**market.model.last_changed, **(config.last_changed or {})} if self.gap > 1 else {}
+        self.last_changed = {**market.last_changed, **(config.last_changed or {})} if self.gap > 1 else {}
         for name, when in self.last_changed.items():
             self.since[market.prices.index(name)] = notice + self._periods_ago(when)
         self.max_changes = LONG_AGO if config.max_changes is None else config.max_changes

@@ -10,6 +10,7 @@ from pricing.errors import Fault, InputError, unknown
 
 Kind = Literal["id", "text", "number", "date", "instant", "boolean"]
 _UNIT = re.compile(r"\((utc|usd|eur|gbp|[$€£])\)$")
+_CURRENCIES: dict[str | None, str] = {"usd": "USD", "$": "USD", "eur": "EUR", "€": "EUR", "gbp": "GBP", "£": "GBP"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,12 @@ def loosely(name: str) -> str:
 
 def without_unit(name: str) -> str:
     return _UNIT.sub("", loosely(name))
+
+
+def currency_of(name: str) -> str | None:
+    """The currency that a header such as `Total (EUR)` gives its column."""
+    unit = found[1] if (found := _UNIT.search(loosely(name))) else None
+    return _CURRENCIES.get(unit)
 
 
 def columns_named(name: str, header: Sequence[str]) -> list[int]:

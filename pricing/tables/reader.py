@@ -13,7 +13,7 @@ import numpy as np
 from pricing.errors import Fault, InputError, Location, unknown
 from pricing.tables.cells import TYPES
 from pricing.tables.config import Reading, TableSource
-from pricing.tables.fields import Field, Layout, match, usual_names
+from pricing.tables.fields import Field, Layout, currency_of, match, usual_names
 from pricing.tables.loading import ROW, Loader, quoted
 from pricing.tables.scratch import Workspace, interruptible, private_folder
 from pricing.tables.sheets import Opener, Sheet, literal
@@ -61,6 +61,7 @@ class Reader:
         headers = {n: sheet.header[c] for sheet, found in zip(sheets, matched, strict=True) for n, c in found.items()}
         if not headers:
             raise InputError(f"{sheets[0].source}: has none of the columns {', '.join(wanted)}")
+        _refuse_two_currencies(sheets, matched)
         loader = Loader(self._workspace, {n: f for n, f in wanted.items() if n in headers}, self.settings)
         for sheet, found in zip(sheets, matched, strict=True):
             loader.add(sheet, found)
@@ -135,6 +136,20 @@ class Reader:
             )
         except RuntimeError as error:
             raise InputError(f"Spark did not start ({error}); it needs Java 17 or later") from None
+
+
+def _refuse_two_currencies(sheets: Sequence[Sheet], matched: Sequence[Mapping[str, int]]) -> None:
+    """Files that head one column `Total (USD)` and `Total (EUR)` would otherwise be added together."""
+    first: dict[str, tuple[str, Sheet]] = {}
+    for sheet, columns in zip(sheets, matched, strict=True):
+        for name, column in columns.items():
+            if currency := currency_of(sheet.header[column]):
+                earlier, other = first.setdefault(name, (currency, sheet))
+                if currency != earlier:
+                    raise InputError(
+                        f"{sheet.name}: '{sheet.header[column]}' is in {currency}, but in {other.name} it is in "
+                        f"{earlier}; read them apart, or put the currency in a column of its own"
+                    )
 
 
 @cache

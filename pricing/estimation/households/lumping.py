@@ -103,7 +103,7 @@ class Lumping:
         setting = {
             key: value for key in ("period", "start", "currency", "notice") if (value := getattr(market.model, key))
         }
-        if dates := market.model.last_changed:
+        if dates := market.last_changed:
             setting["last_changed"] = {self.names[name]: date for name, date in dates.items()}
         return {**setting, "prices": prices, "states": states, "moves": self._moves(groups)}
 

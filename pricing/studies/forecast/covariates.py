@@ -10,9 +10,10 @@ from pricing.inputs.days import date_of
 from pricing.market.setting import Setting
 from pricing.studies.forecast.config import RatesConfig
 from pricing.studies.forecast.series import FEWEST_PERIODS
+from pricing.tables.dates import are_periods
 from pricing.tables.fields import Field, loosely
 
-DATE = Field("date", ("month", "week", "quarter", "period", "day", "start_date"))
+DATE = Field("date", ("month", "week", "quarter", "period", "day", "start_date"), expected=are_periods)
 USUAL_EFFECT = 0.3  # on a log rate, of one standard deviation
 
 

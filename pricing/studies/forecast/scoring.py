@@ -19,6 +19,7 @@ from pricing.studies.forecast.covariates import calendar_of
 from pricing.studies.forecast.futures import draws_for, futures
 from pricing.studies.forecast.rates import MovingRates
 from pricing.tables.config import TableSource
+from pricing.tables.dates import are_periods
 from pricing.tables.fields import Field
 
 if TYPE_CHECKING:
@@ -138,7 +139,7 @@ class Earlier:
 
         self.history, at = history, ("forecast", "earlier")
         numbers = ["period", *(measure + end for measure in SCORED for end in ("", "_low", "_high"))]
-        fields = {"date": Field("date")} | dict.fromkeys(numbers, Field("number"))
+        fields = {"date": Field("date", expected=are_periods)} | dict.fromkeys(numbers, Field("number"))
         written = Reader(folder=folder).read(source, fields, at=at).records()
         for row in written:
             row["date"] = date_of(row["date"])
