@@ -77,6 +77,11 @@ def test_a_stop_and_a_start_at_one_time_go_by_sense(read):
     assert_same(read, [shuffled(events), by_date(shuffled(events)), by_date(events, reverse=True)], stretches)
 
 
+def test_a_file_that_runs_oldest_first_is_believed_within_one_moment(read):
+    events, stretches = business(apart=0, stories=[0, 3])
+    assert_same(read, [events], stretches)
+
+
 def test_a_stop_on_the_first_day_follows_the_start(read):
     events, stretches = business(apart=0, stories=[0, 1])
     events = without_times(events)
@@ -102,5 +107,5 @@ def test_spark_orders_events_alike(tmp_path, spark):  # noqa: F811
     path, ends = saved(tmp_path / "h.csv", shuffled(business(apart=0, stories=[0, 1, 2])[0]), HEADER), []
     for engine in ("duckdb", "spark"):
         reader = Reader(config := HistoryConfig(subscriptions=path, engine=engine))
-        ends.append(fetch(service_of(config, reader).frame.sort("row").select("end")))
+        ends.append(fetch(service_of(config, reader).frame.sort("row"))["end"])
     np.testing.assert_equal(*ends)

@@ -73,3 +73,7 @@ def test_a_plan_called_total_is_told_from_a_total_by_its_counts(history):
     assert history(rows).plans == ["Basic", "Plus", "Total"]
     shares = [rows[0], ["0", "100", "100", "100"], ["1", "70", "80", "72"]]
     assert history(shares).plans == ["Basic", "Plus"]
+
+
+def test_a_curve_from_a_round_number_of_thousands(history):
+    assert subscribed(history([["month", "basic"], [0, "10.000"], [1, "8.690"], [2, "7.430"]])) == [7430]

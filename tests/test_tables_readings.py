@@ -14,6 +14,7 @@ import pricing
 from pricing.tables.config import Reading, TableSource
 from pricing.tables.fields import Field
 from pricing.tables.reader import Reader
+from tests.billing import billing_of
 from tests.test_tables import CLEAN, EXPECTED, HEADER, day, read
 from tests.test_tables_cells import column
 
@@ -196,3 +197,30 @@ def test_files_that_give_one_column_in_two_currencies_are_refused(write):
     assert totals("Total (USD)", "Total ($)", "Total") == [5, 5, 5]
     with pytest.raises(pricing.InputError, match=r"'Total \(EUR\)' is in EUR, but in .*0\.csv it is in USD"):
         totals("Total (USD)", "Total (EUR)")
+
+
+def test_a_merged_amount_counts_once_and_a_merged_price_in_every_row(write):
+    path = write("o.xlsx", workbook([["product", "amount", "price"], ["tea", 6, 3], ["milk"]], ["B2:B3", "C2:C3"]))
+    fields = {"product": Field("text"), "amount": Field("number", adds_up=True), "price": Field("number")}
+    assert read(path, fields) == [["tea", 6, 3], ["milk", 0, 3]]
+
+
+def test_a_bare_decimal_does_not_settle_a_price_with_its_currency(write):
+    path, fields = write("s.csv", "price,seats\n9.990 kr.,1.0\n"), {"price": Field("number"), "seats": Field("number")}
+    with pytest.raises(pricing.InputError, match="could be thousands or decimals"):
+        read(path, fields)
+
+
+def test_a_price_in_a_currency_without_decimals_is_not_read_as_having_them(write):
+    rows = "".join(f"{n},basic,2024-01-02,2024-05-02,9.990,CLP\n" for n in range(3))
+    path = str(write("s.csv", "customer,plan,start,end,price,currency\n" + rows))
+    with pytest.raises(pricing.InputError, match=r"9\.990 CLP, which has no decimals"):
+        billing_of(path, as_of="2024-06-01")
+    assert billing_of(path, as_of="2024-06-01", decimal_mark=",").history.prices_today.tolist() == [9990]
+
+
+@pytest.mark.parametrize("kind", ["id", "text"])
+def test_a_spreadsheets_error_is_no_name(write, kind):
+    assert read(write("s.csv", "name,n\n#1001,1\n#N/A,2\n"), {"name": Field(kind, blank=True)}) == [["#1001"], [None]]
+    with pytest.raises(pricing.InputError, match=r"s.csv:3: name = #REF!: is a spreadsheet's error"):
+        read(write("s.csv", "name\nann\n#REF!\n"), {"name": Field(kind)})

@@ -55,16 +55,19 @@ class _Table(NamedTuple):
     unit: str | None  # of the ages, where the headers name it
     rows: Rows
 
-    def starts_with_fractions(self) -> bool:
-        """A cohort starts as a whole number of people, or as 1 or 100."""
-        starts = [*self.sizes.values(), *(points[0][0] for points in self.series.values() if 0 in points)]
-        return any(start % 1 for start in starts)
+    def has_fractions_of_people(self) -> bool:
+        """Only shares have fractions, and they start at 1 or 100. A start of 1,000 or more has no point to misread."""
+        counts = list(self.sizes.values())
+        for points in self.series.values():
+            if 0 in points and points[0][0] not in (1, 100) and points[0][0] < 1000:
+                counts += [count for count, _ in points.values()]
+        return any(count % 1 for count in counts)
 
 
 def read_cohorts(config: FitConfig, source: TableSource, folder: Path) -> tuple[History, bool]:
     """The history, and whether its cohorts have dates."""
     table = _read(config, source, folder)
-    if config.decimal_mark is None and table.starts_with_fractions():
+    if config.decimal_mark is None and table.has_fractions_of_people():
         # Then 1.200 is 1200, unless some other cell has a point that can only be decimal.
         with suppress(InputError):
             table = _read(config.model_copy(update={"decimal_mark": ","}), source, folder)

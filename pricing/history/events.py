@@ -122,12 +122,14 @@ def _direction(events: Frame, ties: Frame) -> int:
     direction = NEWEST_FIRST if 2 * steps["back"] > steps["all"] else OLDEST_FIRST
     # Sorting by date does not sort the rows of one date: it shuffles them, or keeps them oldest first.
     is_odd = col("last_stops" if direction == OLDEST_FIRST else "first_stops") != col("should_stop")
+    # A file that runs oldest first is believed, unless it has customers stopping before they have started.
+    is_sure = col("should_stop" if direction == OLDEST_FIRST else "is_sure")
     mixed = _figures(
         ties.filter(col("is_mixed")),
         all=nw.len(),
         odd=_how_many(is_odd),
-        sure=_how_many(col("is_sure")),
-        surely_odd=_how_many(col("is_sure") & is_odd),
+        sure=_how_many(is_sure),
+        surely_odd=_how_many(is_sure & is_odd),
     )
     if mixed["sure"]:
         return direction if mixed["surely_odd"] <= STRAYS * mixed["sure"] else NO_ORDER

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import narwhals as nw
 import numpy as np
+from babel.numbers import get_currency_precision
 from narwhals import col
 
 from pricing.errors import Fault, InputError
@@ -44,6 +45,7 @@ def read_history(config: HistoryConfig, folder: Path) -> Billing:
     service = service_of(config, reader)
     rows, tally, as_of, currency = _usable(service, config)
     rows, catalogue = catalogued(rows, config, reader)
+    _refuse_misread_thousands(catalogue, currency, config)
     starts = _by_day(rows, "start")
     first_day = int(starts["start"][0])
     calendar = _calendar(config, first_day, as_of)
@@ -84,6 +86,15 @@ def read_history(config: HistoryConfig, folder: Path) -> Billing:
         last_changed=prices.last_changes(prices_today),
     )
     return Billing(history, tally, service.layout, linked.stays, reader)
+
+
+def _refuse_misread_thousands(catalogue: Catalogue, currency: str | None, config: HistoryConfig) -> None:
+    """A bare 9.990 is read as a decimal, which a small price in a currency without cents cannot be."""
+    if currency and not config.decimal_mark and get_currency_precision(currency) == 0:
+        for plan, price in zip(catalogue.plans, catalogue.top_prices, strict=True):
+            if price < 100 and price % 1:
+                remedy = 'if its point groups thousands, set `decimal_mark: ","`, and if not, `decimal_mark: "."`'
+                raise InputError([Fault(AT, f"{plan} costs {price:.3f} {currency}, which has no decimals; {remedy}")])
 
 
 def _notes(config: HistoryConfig, as_of: int, starts: Columns, tally: Tally, linked: Linked) -> Iterator[str]:

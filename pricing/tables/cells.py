@@ -10,6 +10,7 @@ from pricing.tables.sheets import literal
 TYPES = {"id": "VARCHAR", "text": "VARCHAR", "number": "DOUBLE", "date": "INTEGER", "instant": "BIGINT"}
 TYPES |= {"boolean": "BOOLEAN"}
 NO_ID = "['NULL', 'null', 'NaN', 'nan', 'None', 'NA', 'N/A', 'n/a', '#N/A', '<NA>', '\\N']"
+SPREADSHEET_ERRORS = ("#REF!", "#N/A", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#ERROR!")
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*")
 _UNIX = r"'9\d{8}([.,]\d+)?|[12]\d{9}(\d{3}){0,3}([.,]\d+)?'"  # seconds since 1970, or thousandths of them, and so on
 _EDGES = r"'^[\s\pZ\x{200B}\x{FEFF}]+|[\s\pZ\x{200B}\x{FEFF}]+$'"
@@ -33,12 +34,13 @@ def on_clock(field: Field, seconds: str, in_utc: str, settings: Reading) -> str:
 def plain_value(field: Field, column: str, stored: str, settings: Reading) -> str:
     """The value of a cell that can be read in only one way; otherwise null. `stored` is the column's own type."""
     cell, utc = f"{column}::VARCHAR", str(field.utc)
+    failed = f"(starts_with({cell}, '#') AND list_contains({list(SPREADSHEET_ERRORS)}, {cell}))"
     if field.kind == "text":
-        return f"nfc_normalize({trimmed(cell)})"
+        return f"CASE WHEN NOT {failed} THEN nfc_normalize({trimmed(cell)}) END"
     if field.kind == "id":
         absent = "false" if field.filled else f"(strlen({cell}) <= 4 AND list_contains({NO_ID}, {cell}))"
         rounded = rf"contains({cell}, 'E+') AND regexp_full_match({cell}, '\d[.,]\d+E\+\d+')"
-        return f"CASE WHEN {absent} OR ({rounded}) THEN NULL ELSE {trimmed(cell)} END"
+        return f"CASE WHEN {absent} OR {failed} OR ({rounded}) THEN NULL ELSE {trimmed(cell)} END"
     if field.kind == "boolean":
         return f"try_cast({cell} AS BOOLEAN)"
     if field.kind == "number":

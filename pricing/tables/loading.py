@@ -50,7 +50,7 @@ class Loader:
         self.starts.append(self.starts[-1] + added)
 
     def _insert_tidied(self, sheet: Sheet, columns: dict[str, int]) -> int:
-        numeric = [c for name, c in columns.items() if self.fields[name].kind == "number"]
+        numeric = {c: self.fields[name] for name, c in columns.items() if self.fields[name].kind == "number"}
         with sheet.tidied(self.workspace.new_file(".csv"), numeric) as tidied:
             return self._insert(tidied, columns)
 

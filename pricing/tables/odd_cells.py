@@ -13,7 +13,7 @@ import duckdb
 import numpy as np
 
 from pricing.tables import dates, numbers
-from pricing.tables.cells import TYPES, on_clock
+from pricing.tables.cells import SPREADSHEET_ERRORS, TYPES, on_clock
 from pricing.tables.clocks import parse_clock
 from pricing.tables.config import Reading
 from pricing.tables.fields import Field
@@ -53,7 +53,7 @@ class OddCells:
         """For each field, an expression for the values of its odd cells, given its lookups."""
         yield from self._numbers([i for i, wanted in self.fields.items() if wanted.kind == "number"])
         for i, wanted in self.fields.items():
-            if read := {"boolean": _truth, "id": _rounded_id}.get(wanted.kind):
+            if read := {"boolean": _truth, "id": _spoilt, "text": _spoilt}.get(wanted.kind):
                 yield i, f"{self._read(i, self._distinct(f'odd{i}'), read)}.number::{TYPES[wanted.kind]}"
         dated = [i for i, wanted in self.fields.items() if wanted.dated]
         form = self.settings.date_format
@@ -70,7 +70,9 @@ class OddCells:
     def _decimal_mark(self, columns: dict[int, list[numbers.Amount]]) -> str | None:
         """By the strongest evidence that there is."""
         amounts = [amount for column in columns.values() for amount in column]
-        if shown := self.settings.decimal_mark or ("." if self.has_decimal_points else numbers.mark_shown(amounts)):
+        # A bare 1.0 is as a program writes it, and says nothing of a price that is shown as 9.990 kr.
+        has_points = self.has_decimal_points and not any(x.currency and "." in x.digits for x in amounts)
+        if shown := self.settings.decimal_mark or ("." if has_points else numbers.mark_shown(amounts)):
             return shown
         tests = [(test, column) for i, column in columns.items() if column and (test := self.fields[i].expected)]
         expected = [m for m in numbers.MARKS if all(test(sorted(x.value(m) for x in column)) for test, column in tests)]
@@ -160,5 +162,7 @@ def _truth(cell: str) -> tuple[float, int]:
     return truth, 0
 
 
-def _rounded_id(cell: str) -> tuple[float, int]:
+def _spoilt(cell: str) -> tuple[float, int]:
+    if cell in SPREADSHEET_ERRORS:
+        raise ValueError("is a spreadsheet's error, where a formula failed; mend it, or export the file again")
     raise ValueError("is an id that a spreadsheet has rounded; export the file again, and do not save it from there")

@@ -5,7 +5,7 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -19,7 +19,7 @@ from pricing.errors import InputError, unknown
 from pricing.inputs.text import encoding_of
 from pricing.results import from_text
 from pricing.tables.config import Reading
-from pricing.tables.fields import listed, without_unit
+from pricing.tables.fields import Field, listed, without_unit
 from pricing.tables.workbooks import Workbook
 
 HEADER_ROWS = 50
@@ -40,7 +40,7 @@ class Sheet:
     query: str  # a FROM clause with the columns c0, c1, ...; empty where DuckDB cannot read the file as it is
     header_line: int = 0
     # For text and workbooks, the records below the header, given the columns that will be read as numbers.
-    records: Callable[[Collection[int]], Iterator[Record]] | None = None
+    records: Callable[[Mapping[int, Field]], Iterator[Record]] | None = None
     points_are_usual: bool = True  # for decimals, as in a workbook, or where commas separate the cells
 
     @property
@@ -51,12 +51,12 @@ class Sheet:
         """Where rows of the query, counted from 0, are to be found by the user."""
         if self.records is None:
             return {row: f"{self.name}, row {row + 1}" for row in rows}
-        lines = enumerate(islice(self.records(()), max(rows, default=0) + 1))
+        lines = enumerate(islice(self.records({}), max(rows, default=0) + 1))
         found = {row: f"{self.name}:{line}" for row, (line, _) in lines if row in rows}
         return {row: found.get(row, self.name) for row in rows}
 
     @contextmanager
-    def tidied(self, path: Path, numeric: Collection[int]) -> Iterator["Sheet"]:
+    def tidied(self, path: Path, numeric: Mapping[int, Field]) -> Iterator["Sheet"]:
         """Written again as plain CSV for a while, for a file that DuckDB's strict reader does not take."""
         assert self.records
         width = len(self.header)

@@ -1,13 +1,14 @@
 """The cells of an Excel workbook, as text."""
 
 import io
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import python_calamine as calamine
 
 from pricing.errors import InputError
+from pricing.tables.fields import Field
 
 MAX_BYTES = 200 * 2**20
 _AS_TEXT: dict[type, Callable[[Any], str]] = {
@@ -29,19 +30,20 @@ class Workbook:
         self.sheets = [x.name for x in self._book.sheets_metadata if x.typ == calamine.SheetTypeEnum.WorkSheet]
 
     def records(
-        self, sheet: str, below: int = 0, most: int | None = None, numeric: Collection[int] = ()
+        self, sheet: str, below: int = 0, most: int | None = None, numeric: Mapping[int, Field] | None = None
     ) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not empty, with its number: past the first `below`, and among the first `most`.
 
-        A cell that is merged downwards is in each of its rows. One merged sideways, such as a title, is in its first
-        column only. `numeric` are the columns that will be read as numbers.
+        A cell that is merged downwards is in each of its rows, unless it is an amount that adds up. One merged
+        sideways, such as a title, is in its first column only. `numeric` are the columns that will be read as numbers.
         """
-        cells = self._load(sheet)
+        cells, numeric = self._load(sheet), numeric or {}
         rows: list[list[Any]] = cells.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
         filled = [i for i, row in enumerate(rows) if i >= below and row.count("") < len(row)]
         for (top, left), (bottom, _) in cells.merged_cell_ranges:
+            adds_up = left in numeric and numeric[left].adds_up
             for row in rows[top + 1 : bottom + 1]:
-                row[left : left + 1] = rows[top][left : left + 1]
+                row[left : left + 1] = [0.0] if adds_up else rows[top][left : left + 1]
         return ((i + 1, _texts(rows[i], numeric)) for i in filled)
 
     def _load(self, sheet: str) -> calamine.CalamineSheet:

@@ -21,6 +21,9 @@ def relation(connection: duckdb.DuckDBPyConnection, columns: Mapping[str, np.nda
             value = f"DATE '1970-01-01' + c{i}::INTEGER"
         elif column.dtype.kind in "OUT":
             column, value = column.astype(object, copy=False), f"c{i}::VARCHAR"
+            if len(column) and column[0] is None:  # DuckDB samples objects, and before 2.0.1 fails if it finds none
+                plain[f"null{i}"] = is_null = np.equal(column, np.array(None))
+                column, value = np.where(is_null, "", column), f"CASE WHEN NOT null{i} THEN {value} END"
         plain[f"c{i}"] = column
         selected.append(f"{value} AS {quoted(name)}")
     connection.register("numpy_columns", plain)
