@@ -9,6 +9,7 @@ import json
 import os
 import shutil
 import tempfile
+import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ SUMMARY = "summary.json"
 BEFORE_CHECKSUMS = "earlier_results"
 _LOCK, _STAGING = ".pricing-lock", ".pricing-writing-"
 _NEEDED_BY = {"model_draws.json": "model.yaml"}
+_COPYING_SECONDS = 0.1  # by which the files of a folder that was copied may differ in age
 _OWNER_ONLY, _USUAL = 0o600, 0o666
 
 
@@ -64,9 +66,15 @@ def write_results(
 
         incoming = {name: content for name, content in files.items() if name in ours or not (folder / name).exists()}
         outgoing = stale | (ours & files.keys())
-        _swap(folder, incoming, private, outgoing, set_aside=outgoing - earlier.checksums.keys())
+        unchecked = outgoing - earlier.checksums.keys()
+        _swap(folder, incoming, private, outgoing, set_aside=unchecked)
         for leftover in folder.glob(f"{_STAGING}*"):
             shutil.rmtree(leftover)
+    if unchecked:
+        place = folder / f"{BEFORE_CHECKSUMS}-..."
+        warnings.warn(
+            f"the earlier results had no checksums to show any edits, so they are kept in {place}", stacklevel=2
+        )
 
 
 def write_new_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -129,6 +137,7 @@ class _EarlierRun:
     folder: Path
     listed: set[str] = field(default_factory=set)  # the last run's own files
     checksums: dict[str, list[str]] = field(default_factory=dict)
+    finished: float = 0.0  # when the summary was written, which is last
 
     @classmethod
     def of(cls, folder: Path) -> "_EarlierRun":
@@ -142,6 +151,7 @@ class _EarlierRun:
     def _read(self, path: Path) -> None:
         summary = json.loads(path.read_bytes())
         self.listed |= set(filter(self._is_here, summary["run"]["files"]))
+        self.finished = max(self.finished, path.stat().st_mtime)
         checksums = summary["run"].get("checksums", {})
         if own := checksums.pop(SUMMARY, None):
             is_unedited = own == _checksum(to_json(summary))
@@ -150,17 +160,19 @@ class _EarlierRun:
             self.checksums.setdefault(name, []).append(checksums[name])
 
     def _is_here(self, name: str) -> bool:
-        path = self.folder / name
-        return path.is_file() and path.resolve().is_relative_to(self.folder.resolve())
+        return (self.folder / name).is_file() and not Path(name).anchor and ".." not in Path(name).parts
 
     @property
     def written(self) -> set[str]:
         return self.listed | self.checksums.keys()
 
     def may_be_unedited(self, name: str) -> bool:
-        """Without checksums that cannot be told, so such files are set aside and never deleted."""
-        path = self.folder / name
-        return _is_plain_file(path) and (name not in self.checksums or _checksum_of_file(path) in self.checksums[name])
+        """Without a checksum only its date can tell. That is no proof, so such a file is set aside, never deleted."""
+        if not _is_plain_file(path := self.folder / name):
+            return False
+        if name in self.checksums:
+            return _checksum_of_file(path) in self.checksums[name]
+        return path.stat().st_mtime <= self.finished + _COPYING_SECONDS
 
 
 def _is_plain_file(path: Path) -> bool:

@@ -38,6 +38,7 @@ class Run(Result):
     """A result for each section that the config has."""
 
     project: Project
+    inputs: list[Path]  # found as it ran, since the working folder may change before it is written
     fit: "FitResult | None" = None
     optimize: "OptimizeResult | None" = None
     compare: "CompareResult | None" = None
@@ -93,7 +94,7 @@ class Run(Result):
         from pricing.outputs import write_results
 
         files = {name: x.csv() if isinstance(x, Table) else x for name, x in self.files().items()}
-        write_results(Path(out), files, self.summary(), self.project.input_files(), self.files_with_ids())
+        write_results(Path(out), files, self.summary(), self.inputs, self.files_with_ids())
 
 
 def _one_blas_thread() -> AbstractContextManager[Any]:
@@ -130,7 +131,8 @@ def run(config: Source, out: Folder | None = None, *, overrides: Overrides = Non
     if not any(getattr(project.config, name) for name in SECTIONS):
         raise InputError(f"{project.document.name}: has nothing to run; add a section: {', '.join(SECTIONS)}")
     with project.document.locating():
-        result = Run(project, fitted, **_run_sections(project, fitted, progress))
+        sections = _run_sections(project, fitted, progress)
+        result = Run(project, project.input_files(), fitted, **sections)
     if out is not None:
         result.write(out)
     return result

@@ -20,8 +20,8 @@ with jax.default_device(jax.devices()[-1]):
 """
 
 
-def value(folder, devices=1):
-    environment = os.environ | {"PRICING_CACHE_DIR": str(folder), "JAX_NUM_CPU_DEVICES": str(devices)}
+def value(folder, devices=1, **more):
+    environment = os.environ | more | {"PRICING_CACHE_DIR": str(folder), "JAX_NUM_CPU_DEVICES": str(devices)}
     return subprocess.check_output([sys.executable, "-c", PROGRAM], cwd=ROOT, env=environment)
 
 
@@ -43,6 +43,12 @@ def test_a_damaged_kernel_is_compiled_again(tmp_path):
         saved.write_bytes(damaged)
         assert value(tmp_path) == first
         assert saved.read_bytes() != damaged
+
+
+def test_jaxs_own_cache_may_be_on_as_well(tmp_path):
+    jax_cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "jax"), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    first, second = (value(tmp_path / ours, **jax_cache) for ours in ("one", "other"))
+    assert value(tmp_path / "other") == second == first
 
 
 def test_other_files_in_the_folder_are_never_pruned(tmp_path):

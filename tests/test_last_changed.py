@@ -52,6 +52,13 @@ def test_a_change_within_period_0_counts_from_the_next(is_general):
     assert best.changes["period"].tolist() == [4]
 
 
+def test_a_segments_own_price_waits_as_its_plan_does():
+    segments = {"a": {"share": 0.5}, "b": {"share": 0.5, "plans": {"basic": {"price": 10}}}}
+    model = dashboard(**DEAF) | {"start": "2027-01", "last_changed": {"basic": "2026-12"}, "segments": segments}
+    menus = {name: {"choices": [10, 12]} for name in ("basic", "basic_b")}
+    assert pricing.optimize(config(model, menus, min_gap=3, plan_periods=8)).changes["period"].tolist() == [2, 2]
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -100,13 +100,52 @@ def test_results_without_checksums_are_set_aside_whole(tmp_path):
     for name, content in earlier.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(content)
-    for content in (b"new", b"newer"):
-        written(tmp_path, {"a.csv": content})
-        (aside,) = tmp_path.glob("earlier_results-*")
-        assert {name: content for name, content in contents(aside).items() if content} == earlier
-        assert (tmp_path / "a.csv").read_bytes() == content
+    with pytest.warns(UserWarning, match="kept in .*earlier_results"):
+        written(tmp_path, {"a.csv": b"new"})
+    written(tmp_path, {"a.csv": b"newer"})
+    (aside,) = tmp_path.glob("earlier_results-*")
+    assert {name: content for name, content in contents(aside).items() if content} == earlier
+    assert (tmp_path / "a.csv").read_bytes() == b"newer"
 
 
+@pytest.mark.filterwarnings("ignore:the earlier results")
+def test_without_checksums_a_file_newer_than_the_summary_counts_as_edited(tmp_path):
+    (tmp_path / "summary.json").write_text('{"run": {"files": ["model.yaml", "summary.json"]}}')
+    os.utime(tmp_path / "summary.json", (1e9, 1e9))
+    (tmp_path / "model.yaml").write_text("edited")
+    with pytest.raises(pricing.InputError, match="was edited since"):
+        written(tmp_path, {"model.yaml": b"refitted"})
+    written(tmp_path, {"a.csv": b"new"})
+    assert (tmp_path / "model.yaml").read_text() == "edited"
+
+
+def test_a_rerun_may_write_through_a_linked_folder(tmp_path):
+    for name in ("out", "billing"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "out/export").symlink_to(tmp_path / "billing")
+    for content in (b"old", b"new"):
+        written(tmp_path / "out", {"export/a.csv": content})
+        assert files_in(tmp_path / "billing") == {"a.csv": content}
+
+
+def test_a_named_model_stays_though_the_working_folder_changes(tmp_path, monkeypatch):
+    written(tmp_path / "out", {"model.yaml": (ROOT / "models/starter.yaml").read_bytes()})
+    monkeypatch.chdir(tmp_path)
+    run = pricing.run({"model": "out/model.yaml", "discount": 0.9, "ltv": {"draws": 2}})
+    monkeypatch.chdir("out")
+    run.write(".")
+    assert Path("model.yaml").exists()
+
+
+def test_a_named_schedule_keeps_the_summary_that_holds_its_cycle(tmp_path):
+    schedule = {"schedule.csv": b"period,monthly\n0,9\n1,12\n"}
+    write_results(tmp_path, schedule, {"optimize": {"rows": 2, "repeat_from": 0}, "run": {}})
+    config = {"model": ROOT / "models/starter.yaml", "discount": 0.9, "ltv": {"schedule": tmp_path / "schedule.csv"}}
+    with pytest.raises(pricing.InputError, match=r"summary\.json is an input"):
+        pricing.run(config, tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:the earlier results")
 def test_a_summary_cannot_lead_outside_its_folder(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "mine.txt").write_text("mine")

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -79,3 +80,11 @@ def test_amounts_with_cents_survive_any_grouping(cents, marks):
     written = f"{cents // 100:_}".replace("_", marks[0]) + f"{marks[1]}{cents % 100:02}"
     amount = amount_in(written)
     assert amount.value(mark_shown([amount])) == cents / 100
+
+
+def test_dates_from_python_keep_their_own_clock_and_are_never_guessed():
+    berlin = pd.to_datetime(["2027-04-01", "2027-05-01"]).tz_localize("Europe/Berlin")
+    placed = pricing.value(IN_YEN, {"start_date": berlin, "basic": [1300, 1400]})
+    assert placed == pricing.value(IN_YEN, {"basic": [1200, 1300, 1400]})
+    with pytest.raises(pricing.InputError, match="more than one order"):
+        pricing.value(IN_YEN, {"start_date": ["3/6/2027", "3/6/2028"], "basic": [1300, 1400]})

@@ -73,6 +73,22 @@ def test_more_joining_means_more_trials_and_the_same_conversion(is_general):
 
 def test_a_trial_laid_over_a_fit_keeps_the_paying_signups_that_were_measured(tmp_path):
     fit = Maker(1, 0, tmp_path).fitted()[0]["fit"]
-    assumed = [{}, {"defaults": {"trial": {"conversion": 0.3}}}, {"plans": {"basic": {"trial": {"conversion": 0.3}}}}]
+    on_plan = {"plans": {"basic": (trial := {"trial": {"conversion": 0.3}})}}
+    assumed = [{}, {"defaults": trial}, on_plan, {"segments": {"a": {"share": 0.5}, "b": {"share": 0.5} | on_plan}}]
     plain, *tried = (pricing.check({"fit": fit | {"assume": each}}).plans["signups"][0] for each in assumed)
-    assert tried == pytest.approx([plain, plain])
+    assert tried == pytest.approx([plain] * 3)
+
+    stated = {"plans": {"basic": trial | {"signups": 200, "rejoin": 0}}}
+    assert pricing.check({"fit": fit | {"assume": stated}}).plans["signups"][0] == pytest.approx(200 * 0.3)
+    scenario = {"numbers": {"plans.basic.trial.conversion": 0.5}}
+    with pytest.raises(pricing.InputError, match="would change nothing"):
+        pricing.run({"fit": fit | {"assume": on_plan}, "counterfactual": scenario})
+
+
+def test_a_written_out_trial_that_a_few_stay_in_is_still_a_trial():
+    moves = [("away", "trial", 0.01), ("trial", "member", 0.7), ("trial", "away", 0.29), ("member", "away", 0.05)]
+    states = {"away": {"households": 9000}, "trial": {}, "member": {"pays": "basic"}}
+    written = [{"from": a, "to": b, "rate": rate} for a, b, rate in moves] + [{"from": s, "to": s} for s in states]
+    model = {"prices": {"basic": 10}, "states": states, "moves": written}
+    effect = pricing.counterfactual({"model": model}, multiply={"joined": 4}, periods=2).by_period["subscribers_effect"]
+    assert_allclose(effect, [0, 0, 3 * 90 * 0.7], atol=1e-9)

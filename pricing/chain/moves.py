@@ -41,11 +41,14 @@ def rates_of(market: Market) -> np.ndarray:
 
 
 def _on_trial(market: Market) -> np.ndarray:
-    """[states]: the unpaid ones that outsiders enter only by choice, and in which nobody can rest."""
+    """[states]: the unpaid ones that outsiders enter only by choice, and that most soon leave."""
     dest, pays = market.chain().dest, market.chain().subscriber > 0
     states, remainder = np.arange(len(pays)), np.where(pays, np.arange(len(pays)), dest[0])
     has_just_left = np.isin(states, dest[:, pays])
-    is_outside = within_reach(remainder[None], ~pays & (has_just_left | (remainder == states))) & ~pays
+    mostly_stays = np.array([state.staying > 0.5 for state in market.graph.states])
+    is_pool = states == np.argmax(market.households * ~pays)
+    rests = (remainder == states) & (mostly_stays | is_pool)
+    is_outside = within_reach(remainder[None], ~pays & (has_just_left | rests)) & ~pays
     # Following moves no further than the first paying state.
     return within_reach(np.where(pays, states, dest), is_outside) & ~is_outside & ~pays
 

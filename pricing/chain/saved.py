@@ -56,8 +56,10 @@ def program(
         code, inputs, outputs = pickle.loads(_read(path))
         return serialize_executable.deserialize_and_load(code, inputs, outputs, execution_devices=[device])
     compiled = jax.jit(flat).lower(*leaves).compile(OPTIONS)
-    with suppress(OSError):
-        _save(path, pickle.dumps(serialize_executable.serialize(compiled)))
+    # A program that came out of JAX's own cache is saved without its machine code.
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        with suppress(OSError):
+            _save(path, pickle.dumps(serialize_executable.serialize(compiled)))
     return compiled
 
 

@@ -124,7 +124,9 @@ class Fitted:
         self.rates[self.history.plans[plan], "signups"] = found
         pool = exposure.never_subscribed(self.history, moves.market_size)
         room = rates.MOST_GOING / moves.count
-        return {"new_signups": Drawn(pool * min(found.centre[0], room), pool * np.minimum(found.draws[:, 0], room))}
+        signups = Drawn(pool * min(found.centre[0], room), pool * np.minimum(found.draws[:, 0], room))
+        # A history counts people when they first pay, which matters if a trial is added to the model.
+        return {"new_signups": signups, "signups_count": "paying"}
 
     def _going(self, plan: int) -> dict[str, Any]:
         moves, names = self.moves, self.history.plans

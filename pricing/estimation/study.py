@@ -17,7 +17,7 @@ from pricing.estimation.findings import Finding, findings_table, with_findings
 from pricing.estimation.fitting import DRAWS, Fitted, fit_history
 from pricing.estimation.recall import recalled
 from pricing.estimation.renewals import Renewals
-from pricing.estimation.written import WrittenModel, merged, with_paying_signups
+from pricing.estimation.written import WrittenModel, merged
 from pricing.history.billing import Billing
 from pricing.history.counts import History
 from pricing.history.read import read_history
@@ -105,7 +105,7 @@ class FitResult(Result):
                     raise InputError(Fault(("fit", "assume", "plans", n), unknown("plan", n, plans)) for n in strange)
         if (size := config.market_size) is not None:
             data = data | {"market_size": size.spread or float(size)}
-        data = with_paying_signups(merged(data, config.assume))
+        data = merged(data, config.assume)
         if config.last_rise:
             remembered = recalled(data, config.last_rise, DRAWS, self._seed)
             data, findings = with_findings(data, remembered), [*findings, *remembered]
@@ -139,8 +139,7 @@ class FitResult(Result):
         """The fit as it would have been on a period's first day, with the user's assumptions about behaviour."""
         fitted = self._fit(self.history.until(period))
         assumed = {key: value for key, value in self._config.assume.items() if key == "defaults"}
-        data = with_paying_signups(merged(fitted.data, assumed))
-        return Refit(WrittenModel(data, fitted.findings).market, *self._flows(fitted))
+        return Refit(WrittenModel(merged(fitted.data, assumed), fitted.findings).market, *self._flows(fitted))
 
     def flows(self) -> tuple[np.ndarray, np.ndarray]:
         return self._flows(self.fitted)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from pricing.errors import Fault, InputError
-from pricing.estimation.drawn import Drawn, separated
+from pricing.estimation.drawn import separated
 from pricing.estimation.findings import Finding
 from pricing.inputs.document import Document, to_yaml
 from pricing.inputs.estimates import dotted
-from pricing.inputs.schema import mapping_at
 from pricing.market.joint_draws import draws_file
+from pricing.market.lifecycle import SIGNUPS
 from pricing.market.model import Market, read_model
 
 MODEL, DRAWS = "model.yaml", "model_draws.json"
@@ -29,20 +29,9 @@ def merged(fitted: Any, assumed: Any, key: str = "plans", parent: str = "") -> A
         "elasticity",
     ):
         return assumed
-    kept = {k: v for k, v in fitted.items() if (k, "signups" in assumed) != ("new_signups", True)}
+    states_signups = parent == "plans" and assumed.keys() & set(SIGNUPS)
+    kept = {k: v for k, v in fitted.items() if not (states_signups and k in (*SIGNUPS, "signups_count"))}
     return kept | {k: merged(fitted.get(k), value, k, key) for k, value in assumed.items()}
-
-
-def with_paying_signups(data: dict[str, Any]) -> dict[str, Any]:
-    """A history counts people when they first pay. A trial that is assumed must not take those for trial starts."""
-
-    def counted(plan: Any) -> Any:
-        has_trial = "trial" in mapping_at(plan) | mapping_at(data, "defaults")
-        is_fitted = isinstance(mapping_at(plan).get("new_signups"), Drawn)
-        return plan | {"signups_count": "paying"} if has_trial and is_fitted else plan
-
-    plans = mapping_at(data, "plans")
-    return data | {"plans": {name: counted(plan) for name, plan in plans.items()}} if plans else data
 
 
 class WrittenModel:

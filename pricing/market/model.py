@@ -1,5 +1,6 @@
 """A market model in either form, checked and ready to compute with."""
 
+import datetime as dt
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -80,7 +81,7 @@ class Market:
         self.prices = list(self.graph.prices)
         self.states = list(self.wiring.states)
         self.today = np.array(list(self.graph.prices.values()))
-        self.last_changed = {name: day for name, day in model.last_changed.items() if name in self.prices}
+        self.last_changed = self._last_changes()
         self.inflation = model.inflation if isinstance(model, LifecycleModel) else None
 
     def _graph_of(self, model: Model) -> Graph:
@@ -89,6 +90,13 @@ class Market:
         if faults := {fault.at: fault for fault in reversed(list(rate_faults(graph)))}:
             raise InputError(reversed(faults.values()))
         return graph
+
+    def _last_changes(self) -> dict[str, dt.date]:
+        """By price. A segment's own price has its plan's date, unless it is given one."""
+        dates, offers = self.model.last_changed, dict(self.graph.offers)
+        plan_of = {s.bill.price: s.plan for s in self.graph.states if s.bill and s.bill.price not in offers}
+        found = {name: dates.get(name) or dates.get(plan_of.get(name, name)) for name in self.prices}
+        return {name: day for name, day in found.items() if day}
 
     def _last_change_faults(self) -> Iterator[Fault]:
         plans = {state.plan for state in self.graph.states}  # whose own price every segment may have replaced

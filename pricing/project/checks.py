@@ -85,6 +85,11 @@ def policy_faults(data: dict[str, Any], folder: Path) -> Iterator[Fault]:
             yield Fault((*at, "schedule"), _no_policy(name, known, "policy or file"))
 
 
+def _counts_paying_signups(market: Market) -> bool:
+    plans = market.model.written_plans() if isinstance(market.model, LifecycleModel) else ()
+    return any(plan.signups_count == "paying" for _, plan in plans)
+
+
 def number_faults(data: dict[str, Any], market: Market) -> Iterator[Fault]:
     """Of the keys that name the model's numbers."""
     patterns = mapping_at(data, "uncertainty", "scale")
@@ -98,6 +103,9 @@ def number_faults(data: dict[str, Any], market: Market) -> Iterator[Fault]:
     for at, written in changes.items():
         if at[-1] not in stated:
             yield Fault(at, unknown("number", at[-1], stated))
+        elif at[-1].endswith(".trial.conversion") and _counts_paying_signups(market):
+            remedy = "use `multiply: {joined: ...}` with the same factor"
+            yield Fault(at, f"would change nothing, as this model's sign-ups count those who pay; {remedy}")
         elif isinstance(written, str):  # or the schema reports it
             try:
                 stated[at[-1]].limits(written)

@@ -24,7 +24,7 @@ from pricing.project.checks import (
 from pricing.project.config import SEARCHES, STUDIES, RunConfig
 from pricing.studies import discount
 from pricing.studies.compare.config import ScheduleSpec
-from pricing.studies.own_schedules import REPEAT
+from pricing.studies.own_schedules import REPEAT, cycle_beside
 from pricing.tables.config import TableSource
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -82,11 +82,12 @@ class Project:
     def input_files(self) -> list[Path]:
         """The config, and every file that it or its model names."""
         files = [Path(self.document.name), *(path for paths in self.named_files().values() for path in paths)]
+        files += [cycle.summary for cycle in map(cycle_beside, files) if cycle]
         if self.config.model and (market := self.known_market):
             files.append(Path(market.document.name))
             if market.model.draws:
                 files.append(market.document.folder / market.model.draws)
-        return files
+        return [path.absolute() for path in files]
 
     def resolved(self) -> dict[str, bytes]:
         """Files from which the run can be repeated: overrides applied, and nothing outside them needed but data."""

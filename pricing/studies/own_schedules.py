@@ -1,5 +1,6 @@
 """The user's own schedules, from a config or a file."""
 
+import datetime as dt
 import json
 import os
 import re
@@ -75,8 +76,9 @@ def _dates_given(market: Market, cells: list[Any]) -> list[str]:
 
     from pricing.tables.reader import Reader
 
-    source = TableSource(frame=pd.DataFrame({DATE: list(map(str, cells))}))
-    return [str(date_of(row[DATE])) for row in Reader().read(source, {DATE: _dates_of_periods(market)}).records()]
+    days = [str(cell.date() if isinstance(cell, dt.datetime) else cell) for cell in cells]  # on their own clock
+    rows = Reader().read(TableSource(frame=pd.DataFrame({DATE: days})), {DATE: _dates_of_periods(market, False)})
+    return [str(date_of(row[DATE])) for row in rows.records()]
 
 
 def _is_period_number(written: str) -> bool:
@@ -163,12 +165,12 @@ def _are_near(today: float, prices: Sequence[float]) -> bool:
     return all(today / 4 <= price <= today * 4 for price in prices)
 
 
-def _dates_of_periods(market: Market) -> Field:
-    """A schedule starts in period 0 and has one row a period, which tells 3/1/2027 from 1/3/2027."""
+def _dates_of_periods(market: Market, starts_at_once: bool = True) -> Field:
+    """A schedule has at most one row a period, and a file's starts in period 0. That tells 3/1/2027 from 1/3/2027."""
 
     def are_in_turn(days: Sequence[float]) -> bool:
         periods = [market.model.period_of(date_of(int(day))) for day in days]
-        return periods[0] == 0 and len(set(periods)) == len(periods)
+        return (periods[0] == 0 if starts_at_once else periods[0] >= 0) and len(set(periods)) == len(periods)
 
     return Field("date", expected=are_in_turn)
 
@@ -204,10 +206,24 @@ def _from_file(market: Market, path: Path, settings: Reading) -> tuple[np.ndarra
     return np.array([by_period[period][1] for period in periods]), repeat_from
 
 
-def _run_repeat(path: Path, rows: int) -> int | None:
-    """A run's schedule.csv repeats as the summary beside it says."""
+class Cycle(NamedTuple):
+    """How a run's schedule.csv goes on after its last row, as the summary beside it says."""
+
+    summary: Path
+    rows: int
+    repeat_from: int
+
+
+def cycle_beside(path: Path) -> Cycle | None:
+    """None for any other file, and for a schedule whose last prices hold."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        run = json.loads(path.with_name("summary.json").read_bytes())["optimize"]
-        if path.stem == "schedule" and run["rows"] == rows:
-            return int(run[REPEAT])
+        summary = path.with_name("summary.json")
+        run = json.loads(summary.read_bytes())["optimize"]
+        if path.stem == "schedule" and run[REPEAT] < run["rows"] - 1:
+            return Cycle(summary, run["rows"], int(run[REPEAT]))
     return None
+
+
+def _run_repeat(path: Path, rows: int) -> int | None:
+    cycle = cycle_beside(path)
+    return cycle.repeat_from if cycle and cycle.rows == rows else None
