@@ -23,7 +23,7 @@ def consenting(write):
         lines = read_lines(Reader(config), config.orders, config)
         if "consent" not in lines.headers:
             return "unchecked"
-        found = fetch(standing(lines.frame, config.time_zone))
+        found = fetch(standing(lines.answers, config.time_zone))
         return set(found["customer"][found["consents"]])
 
     return consenting
@@ -85,7 +85,8 @@ def test_a_column_about_something_else_is_left_alone(consenting):
     [
         ("Newsletter", ["weekly", "never"], {"consent_words": {"Weekly": True, "never": False}}),
         ("consent withdrawn", ["no", "yes"], {"consent_columns": {"Consent Withdrawn": "opt_out"}}),
-        ("consent,SMS opt-in", ["yes,no", "no,yes"], {"consent_columns": {"SMS opt-in": "ignore"}}),
+        ("SMS opt-in", ["yes", "no"], {"consent_columns": {"SMS opt-in": "opt_in"}}),
+        ("Consent date", ["2024-01-01", ""], {"consent_columns": {"Consent date": "opt_in"}}),
     ],
 )
 def test_doubt_stops_the_run_until_it_is_settled(consenting, header, cells, remedy):
@@ -136,3 +137,18 @@ def test_the_contact_list_heeds_the_rule_and_names_its_columns(write):
     result = pricing.churn(orders=str(orders), as_of="2024-06-01", backtests=0, contact=everyone)
     assert list(result.contacts.customer) == ["a"]
     assert "consent = opt-in, consent_2 = unsubscribed" in repr(result)
+
+
+@pytest.mark.parametrize("header", ["Send emails", "Agreed to emails", "Email preference", "Acepta publicidad"])
+def test_less_usual_headers_are_not_passed_over(consenting, header):
+    assert consenting(export(header, "yes", "no")) == {"a"}
+
+
+@pytest.mark.parametrize("header", ["utm_marketing", "Marketing Attribution", "Marketing Fee"])
+def test_where_an_order_came_from_is_not_consent(consenting, header):
+    assert consenting(export(header, "search", "1.5")) == "unchecked"
+
+
+def test_details_and_other_channels_beside_consent_to_email_stop_nothing(consenting):
+    header = "Accepts SMS Marketing,Consent date,Email consent"
+    assert consenting(export(header, "no,2024-01-01,yes", "yes,2024-01-01,no")) == {"a"}

@@ -206,7 +206,27 @@ def test_spark_reads_money_guests_and_consent_alike(spark, write):  # noqa: F811
 
     def read(engine):
         lines = lines_in(write("orders.csv", rows.to_csv(index=False)), exchange_rates=RATES, engine=engine)
-        frames = lines.frame.sort("order", "instant"), standing(lines.frame, "UTC").sort("customer")
+        frames = lines.frame.sort("order", "instant"), standing(lines.answers, "UTC").sort("customer")
         return [pd.DataFrame(fetch(frame)).round(6).to_csv() for frame in frames]
 
     assert read("spark") == read("duckdb")
+
+
+@pytest.mark.parametrize(("header", "amounts"), [("total", [1, *range(20, 60)]), ("sales", range(1500, 9000, 500))])
+def test_whole_amounts_are_money_where_few_are_small(bought, header, amounts):
+    rows = "".join(f"c{amount},2026-01-01,{amount}\n" for amount in amounts)
+    lines, notes = bought(f"customer,date,{header}\n{rows}")
+    assert (lines.amount.sum(), notes) == (sum(amounts), "")
+
+
+def test_a_firm_with_many_buyers_is_one_customer(bought):
+    people = "".join(f"c{n},2026-01-01,c{n}@mail.test\n" for n in range(6))
+    staff = "".join(f"firm,2026-01-{n + 1:02},buyer{n}@firm.test\n" for n in range(20))
+    lines, notes = bought(f"customer,date,email\n{people}{staff}")
+    assert ((lines.customer == "firm").sum(), notes) == (20, "")
+
+
+@pytest.mark.parametrize("header", ["Devise", "Transaction Currency", "currency_name"])
+def test_a_currency_is_found_under_other_headers(bought, header):
+    with pytest.raises(InputError, match="needs a rate for EUR, JPY"):
+        bought(f"customer,date,amount,{header}\na,2026-01-01,9.5,EUR\na,2026-01-02,900,JPY\n")

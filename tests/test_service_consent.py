@@ -69,7 +69,7 @@ def test_the_store_and_the_batch_agree_on_every_customer_of_a_messy_file(shop, t
     rows.to_csv(path := tmp_path / "orders.csv", index=False)
     shop("load", path)
     reader = Reader(shop.settings.churn)
-    batch = fetch(answers.standing(read_lines(reader, TableSource.of(path), shop.settings.churn).frame, "UTC"))
+    batch = fetch(answers.standing(read_lines(reader, TableSource.of(path), shop.settings.churn).answers, "UTC"))
     with Vault(shop.settings) as vault:
         aliases = vault.aliases(("default", str(n)) for n in number)
         stored = vault.pairs("SELECT customer, consent FROM customers")

@@ -119,3 +119,19 @@ def test_scores_follow_corrections(shop, export):
         "ann": "2025-01-02",
         "bob": "2025-01-03",
     }
+
+
+@pytest.mark.parametrize("undoing", [{"status": "cancelled"}, {"revision": 1, "products": []}, "export", "product"])
+def test_a_return_goes_with_its_order(shop, export, undoing):
+    usual = [f"{n},{who},2025-01-0{n},tea,1,50,paid" for n in (1, 3, 5) for who in ("ann", "bob")]
+    undone = ["9,ann,2025-01-03,milk,2,80,paid", "9,ann,2025-01-04,milk,-1,-40,paid"]
+    shop("load", export(*usual, *undone))
+    if undoing == "export":
+        shop("load", export("9,ann,2025-01-03,milk,2,80,cancelled"))
+    elif undoing == "product":
+        shop("load", export("9,ann,2025-01-03,milk,2,80,cancelled", "9,ann,2025-01-03,tea,1,0,paid", undone[1]))
+    else:
+        shop.take(order(9, date="2025-01-03", **undoing))
+    shop("score")
+    per_lapse = [float(row["revenue_at_risk"]) / float(row["lapse"]) for row in shop.table("scores").values()]
+    assert per_lapse[0] == pytest.approx(per_lapse[1], rel=0.01)

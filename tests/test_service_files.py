@@ -8,14 +8,14 @@ from contextlib import closing
 import pytest
 
 from pricing import InputError
-from pricing.service import alert_files, schema
+from pricing.service import alert_files, schema, scoring
+from pricing.service.store import Store
 from tests.conftest import ROOT
 from tests.service_shop import Shop, order
 
 pytestmark = pytest.mark.xdist_group("service")
-FORMAT_1 = (
-    ROOT / "tests/store_format_1"
-)  # dumps of a store that the release of format 1 wrote, its key, and its exports
+# Dumps of a store that the release of format 1 wrote, its key, and its exports.
+FORMAT_1 = ROOT / "tests/store_format_1"
 ALERT = json.dumps({"id": "a" * 32, "account": "default", "customer": "ann", "risk": 0.9})
 
 
@@ -126,6 +126,24 @@ def test_a_store_of_format_1_opens_whole_and_goes_on(old, shop):
     assert +counts == {"repeats": 1, "dropped as erased": 1}
     assert "New alerts: 0" in old("score", "--as-of", "2026-06-30")
     assert list(old.table("alerts")) == ["bob", "fay"]
+
+
+def test_a_model_of_format_1_is_learnt_again_before_it_is_used(old):
+    def parameters():
+        return len(json.loads(old.query("SELECT model FROM accounts")[0][0])["process"])
+
+    assert parameters() == 14
+    scores, alerts = old.table("scores"), old.table("alerts")
+    assert (len(scores), scores["bob"]["stopped"], alerts["bob"]["state"]) == (5, "1.0", "sent")
+
+    # One new order would be scored by the stored model, were that trusted.
+    old.take(order(99, "bob", "2026-07-01"))
+    with Store(old.settings) as store:
+        assert list(scoring.score_due(store, "default"))
+    assert parameters() == 15
+    assert all(0 < float(row["lapse"]) <= 1 for row in old.table("scores").values())
+    assert old.table("scores", "--as-of", "2026-06-30") == scores
+    assert [old.table("alerts")[who]["id"] for who in alerts] == [alert["id"] for alert in alerts.values()]
 
 
 def test_a_migration_that_fails_changes_nothing(old, monkeypatch):

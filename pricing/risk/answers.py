@@ -2,23 +2,28 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 import narwhals as nw
 
 from pricing.errors import Fault, InputError, unknown
+from pricing.inputs.days import DAY
 from pricing.risk.config import ChurnConfig
-from pricing.risk.consent import Sense, answer, names_consent, sense_of
-from pricing.risk.frames import DAY, Frame, among, distinct
+from pricing.risk.consent import DATE, Sense, answer, is_secondary, names_consent, sense_of
+from pricing.risk.frames import Frame, among, distinct
 from pricing.tables.fields import Field, listed, loosely
 
 END_OF_TIME = 2**40  # seconds
 
 
+def _stated(header: str, config: ChurnConfig) -> Literal["opt_in", "opt_out", "ignore"] | None:
+    return {loosely(name): sense for name, sense in config.consent_columns.items()}.get(loosely(header))
+
+
 def _sense(header: str, config: ChurnConfig) -> Sense | None:
     """The user's word on a column goes before what its name suggests."""
-    stated = {loosely(name): sense for name, sense in config.consent_columns.items()}.get(loosely(header))
-    if stated:
+    if stated := _stated(header, config):
         return None if stated == "ignore" else stated
     guessed = sense_of(header)
     if loosely(header) == loosely(config.columns.get("consent", "")):
@@ -48,24 +53,29 @@ def with_answers(frame: Frame, headers: dict[str, str], config: ChurnConfig) -> 
     """
     candidates = [name for name in headers if name.startswith("consent")]
     used, refusals, opted_in, not_opted_out = [], [], list[nw.Expr](), list[nw.Expr]()
-    for name in candidates:
+    for name in sorted(candidates, key=lambda name: is_secondary(headers[name])):
         header, sense = headers[name], _sense(headers[name], config)
         cells = distinct(frame, name)
         if sense is None or (sense == "possible" and not any(map(names_consent, cells))):
             continue
-        answers = _read(cells, header, sense, config)
+        try:
+            answers = _read(cells, header, sense, config)
+        except InputError:
+            if opted_in and is_secondary(header) and not _stated(header, config):
+                continue
+            raise
         yes, no = (among(name, [cell for cell in cells if answers[cell] is said]) for said in (True, False))
         (not_opted_out if sense == "opt_out" else opted_in).append(yes)
         refusals.append(no)
         used.append(header)
     others = {name: header for name, header in headers.items() if name not in candidates}
     if not used:
-        return frame.select(list(others)), others
+        return frame.select(*others, "row"), others
     refuses = nw.any_horizontal(refusals, ignore_nulls=True)
     agrees = nw.all_horizontal(opted_in or not_opted_out, ignore_nulls=True)
     consent = nw.when(refuses | agrees).then(~refuses)
     named = {f"consent_{n}" if n > 1 else "consent": header for n, header in enumerate(used, start=1)}
-    return frame.select(*others, consent=consent), others | named
+    return frame.select(*others, "row", consent=consent), others | named
 
 
 def _read(cells: Iterable[str], header: str, sense: Sense, config: ChurnConfig) -> dict[str, bool | None]:
@@ -77,8 +87,8 @@ def _read(cells: Iterable[str], header: str, sense: Sense, config: ChurnConfig) 
     answers, strange = dict[str, bool | None](), []
     for cell in cells:
         try:
-            stated = config.consent_words.get(loosely(cell))
-            answers[cell] = answer(cell, sense) if stated is None else stated
+            is_dated_yes = sense == "opt_in" and _stated(header, config) and DATE.match(cell)
+            answers[cell] = True if is_dated_yes else answer(cell, sense, config.consent_words)
         except ValueError:
             strange.append(cell)
     if strange:

@@ -1,4 +1,5 @@
 import re
+from collections.abc import Iterable
 from datetime import date
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
@@ -13,6 +14,8 @@ from pricing.tables.fields import loosely
 Band = Literal["low", "moderate", "high", "lost"]
 BANDS: tuple[Band, ...] = ("low", "moderate", "high", "lost")
 Meaning = Literal["unpaid", "paid", "cancelled"]
+UNPAID, PAID, CANCELLED = range(3)  # An order only ever moves along these.
+NO_CURRENCY = "BLANK"  # the key in `exchange_rates` for orders that name none
 Days = Annotated[int, Field(ge=1, le=3650)]
 
 _STATUSES: dict[Meaning, str] = {
@@ -114,6 +117,8 @@ class ChurnConfig(Reading):
     """Ids that stand for many people, such as [0, WALK-IN]. Default: those that look it. [] takes every id as given."""
     exchange_rates: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field(default_factory=dict)
     """For orders in several currencies, what one unit of each is worth in your own, such as {EUR: 1, USD: 0.92}."""
+    identical_lines: Literal["once", "each"] | None = None
+    """How to count identical lines that stand together in an order. Default: `each` where they look like scans."""
     leave_out: dict[Literal["product", "source", "payment"], list[str]] = Field(default_factory=dict)
     """Rows that are no purchases, such as {product: [POSTAGE], source: [pos]}. `*` stands for any text."""
     categories: dict[str, list[str]] = Field(default_factory=dict)
@@ -150,6 +155,11 @@ class ChurnConfig(Reading):
         return next(
             (name for name, members in self.categories.items() if product and _matches(product, members)), product
         )
+
+    def lacking_rates(self, currencies: Iterable[str]) -> list[str]:
+        """Those of one account's currencies that need a rate before its amounts can be added."""
+        distinct = set(currencies)
+        return sorted(distinct - self.exchange_rates.keys()) if self.exchange_rates or len(distinct) > 1 else []
 
     def leaves_out(self, column: str, text: str) -> bool:
         return any(name == column and _matches(text, patterns) for name, patterns in self.leave_out.items())

@@ -7,7 +7,6 @@ import narwhals as nw
 from pricing.tables.frames import fetch
 
 Frame = nw.LazyFrame[Any]
-DAY = 86_400  # seconds
 
 
 def distinct(frame: Frame, column: str) -> list[str]:

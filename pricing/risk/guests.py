@@ -4,8 +4,9 @@ import re
 
 import narwhals as nw
 
+from pricing.inputs.days import DAY
 from pricing.risk.config import GUEST, ChurnConfig
-from pricing.risk.frames import DAY, Frame, among, distinct
+from pricing.risk.frames import Frame, among, distinct
 from pricing.tables.frames import count, fetch
 
 _ROUND_NUMBER = r"^(0+|9{4,})(\.0+)?$"  # often a placeholder, but sometimes a customer like any other
@@ -46,14 +47,23 @@ def _is_shared(frame: Frame, has: dict[str, str], suspect: str, volume: float) -
     order = nw.col("order" if "order" in has else "date")
     days = own.select(order=order, day=(nw.col("date") / DAY).floor())
     orders, days_active = (int(n[0]) for n in fetch(days.select(nw.all().n_unique())).values())
-    addresses = len({address.lower() for address in distinct(own, "email")}) if "email" in has else 0
-    if not re.match(_ROUND_NUMBER, suspect):
-        return addresses >= 10 or (volume >= 10 and orders >= 2 * days_active)
-    # Where ids count up from zero, zero is somebody.
+    addresses = {address.lower() for address in distinct(own, "email")} if "email" in has else set()
     others = frame.filter(nw.col("customer") != suspect)
+    if not re.match(_ROUND_NUMBER, suspect):
+        if addresses and _are_one_firms(addresses, others):
+            return False
+        return len(addresses) >= 10 or (volume >= 10 and orders >= 3 * days_active)
+    # Where ids count up from zero, zero is somebody.
     low_numbers = others.filter(nw.col("customer").str.contains(_LOW_NUMBER))
     is_out_of_sequence = float(suspect) == 0 and count(others) > 0 and not count(low_numbers)
-    return addresses > 1 or is_out_of_sequence or (volume > 2 and orders >= 10)
+    return len(addresses) > 1 or is_out_of_sequence or (volume > 2 and orders >= 10)
+
+
+def _are_one_firms(addresses: set[str], others: Frame) -> bool:
+    """Whether several addresses have one domain, which no other customer uses."""
+    domain, *more = {address.rpartition("@")[2] for address in addresses}
+    has_it = nw.col("email").str.to_lowercase().str.ends_with(f"@{domain}")
+    return len(addresses) > 1 and not more and not count(others.filter(has_it))
 
 
 def told_apart(frame: Frame, has: dict[str, str], shared: list[str]) -> Frame:

@@ -1,10 +1,12 @@
 """What an order line brought in: after discounts and refunds, in one currency, and never a count of units."""
 
+import re
+
 import narwhals as nw
 
 from pricing.errors import Fault, InputError
-from pricing.risk.config import ChurnConfig
-from pricing.risk.frames import Frame, distinct, exactly, within_order
+from pricing.risk.config import NO_CURRENCY, ChurnConfig
+from pricing.risk.frames import Frame, exactly, within_order
 from pricing.tables.fields import listed, loosely
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
@@ -14,9 +16,15 @@ RETURNED = (nw.col("quantity") < 0) | (nw.col("amount") < 0)
 NO_PURCHASE = RETURNED | (nw.col("quantity") == 0)
 _MAY_COUNT_UNITS = ("sales", "amount", "total")  # headers
 DEDUCTIONS = ("discount_amount", "line_discount", "refunded_amount")
-_FEW_UNITS = 3
-_NO_CURRENCY = "BLANK"
+_FEW_UNITS, _MANY_UNITS = 3, 100
+_CURRENCY = re.compile(r"(currency|devise|moneda|moeda|valuta|waluta|w(ä|ae)hrung|^cur)(code|name|iso|symbol)?$")
 _ORDER = ("account", "customer", "instant")  # with its number, these tell an order
+
+
+def names_currency(header: str) -> bool:
+    """As "Invoice currency" does, and "Total in shop currency" does not."""
+    name = loosely(header)
+    return bool(_CURRENCY.search(name)) and not re.search("amount|price|total|value|rate", name)
 
 
 def unit_counts(frame: Frame, has: dict[str, str], config: ChurnConfig) -> list[str]:
@@ -36,19 +44,27 @@ def unit_counts(frame: Frame, has: dict[str, str], config: ChurnConfig) -> list[
     return found
 
 
+def note(name: str, header: str) -> str:
+    """On a field that `unit_counts` found."""
+    return (
+        f"The column '{header}' looks like a count of units, so it is not taken for money. "
+        f"Say which it is with `columns: {{quantity: {header}}}` or `columns: {{{name}: {header}}}`."
+    )
+
+
 def _counts_units(frame: Frame, name: str, has: dict[str, str]) -> bool:
     value = nw.col(name)
-    is_no_count = value != (nw.col("quantity") if "quantity" in has else value.floor())
-    positive = frame.filter(value > 0)
-    found = fetch(positive.select(others=is_no_count.fill_null(True).cast(nw.Int32).sum(), least=value.min()))
-    if found["others"][0] != 0:
-        return False
-    # Whole amounts of money are common. They are doubted only where they are tiny, or are headed "sales".
-    return "quantity" in has or loosely(has[name]) == "sales" or found["least"][0] <= _FEW_UNITS
+    is_count = (value == (nw.col("quantity") if "quantity" in has else value.floor())).fill_null(False)
+    tests = {"counts": is_count, "few": value <= _FEW_UNITS, "not_many": value <= _MANY_UNITS}
+    found = fetch(frame.filter(value > 0).select(**{key: test.cast(nw.Float64).mean() for key, test in tests.items()}))
+    share = {key: column[0] for key, column in found.items()}
+    # Whole amounts of money are common. They are doubted only where many are tiny, or small ones are headed "sales".
+    is_doubted = share["few"] >= 0.05 or (loosely(has[name]) == "sales" and share["not_many"] >= 0.5)
+    return bool(share["counts"] == 1 and ("quantity" in has or is_doubted))
 
 
-def with_amounts(frame: Frame, has: dict[str, str], config: ChurnConfig) -> Frame:
-    """Give each line an `amount`, in one currency, and a `quantity`. `frame` has a column for every field.
+def with_amounts(frame: Frame, has: dict[str, str]) -> Frame:
+    """Give each line an `amount` and a `quantity`. `frame` has a column for every field.
 
     A return is below zero, whether the export signs its quantity, its amount or both.
     """
@@ -57,8 +73,7 @@ def with_amounts(frame: Frame, has: dict[str, str], config: ChurnConfig) -> Fram
         total = nw.when(_is_the_orders(total)).then(total / within_order(total.count(), *_ORDER)).otherwise(total)
     amount = nw.coalesce("amount", nw.col("price") * quantity, total)
     frame = frame.with_columns(quantity=quantity, amount=amount)
-    frame = frame.with_columns(amount=nw.when(RETURNED).then(nw.col("amount").abs() * -1).otherwise("amount"))
-    return _in_one_currency(frame, has, config) if "currency" in has and MONEY & has.keys() else frame
+    return frame.with_columns(amount=nw.when(RETURNED).then(nw.col("amount").abs() * -1).otherwise("amount"))
 
 
 def _is_the_orders(value: nw.Expr) -> nw.Expr:
@@ -105,30 +120,34 @@ def less_deductions(reader: Reader, frame: Frame, has: dict[str, str], is_shopif
     return reader.keep(frame)  # or each later use would sum the orders again
 
 
-def _in_one_currency(frame: Frame, has: dict[str, str], config: ChurnConfig) -> Frame:
-    """Convert by `exchange_rates`. Without them, each account must have only one currency."""
+def check_currencies(frame: Frame, header: str, config: ChurnConfig) -> None:
+    """Raise an InputError unless each account has one currency, or `exchange_rates` has a rate for all."""
     priced = frame.filter(nw.col("amount") != 0)
-    if not config.exchange_rates:
-        named = priced.drop_nulls("currency").with_columns(nw.col("currency").str.to_uppercase())
-        counts = fetch(named.group_by("account").agg(nw.col("currency").n_unique()))["currency"]
-        if (counts > 1).any():
-            raise _needs_rates(has, distinct(named, "currency"))
-        return frame
-    written = distinct(priced.with_columns(nw.col("currency").fill_null(_NO_CURRENCY)), "currency")
-    if missing := [code for code in written if code.upper() not in config.exchange_rates]:
-        raise _needs_rates(has, missing)
-    frame, rate = frame.with_columns(nw.col("currency").fill_null(_NO_CURRENCY)), nw.lit(1.0)
-    for code in written:
-        rate = nw.when(nw.col("currency") == code).then(config.exchange_rates[code.upper()]).otherwise(rate)
-    return frame.with_columns(nw.col(name) * rate for name in ("amount", "total", *DEDUCTIONS))
+    if config.exchange_rates:
+        priced = priced.with_columns(nw.col("currency").fill_null(NO_CURRENCY))
+    used = fetch(priced.drop_nulls("currency").group_by("account", "currency").agg(nw.len()))
+    for account in sorted(set(used["account"])):
+        if lacking := config.lacking_rates(used["currency"][used["account"] == account]):
+            raise needs_rates(lacking, f"the column '{header}'")
 
 
-def _needs_rates(has: dict[str, str], currencies: list[str]) -> InputError:
+def needs_rates(currencies: list[str], place: str) -> InputError:
+    """The error for amounts that cannot be added. `place` says where they were found."""
     message = (
-        f"needs a rate for {listed(currencies)}, as amounts in the currencies of the column '{has['currency']}' cannot "
-        "be added; give what one unit of each is worth in your own, such as {EUR: 1, USD: 0.92}"
+        f"needs a rate for {listed(currencies)}, as amounts in the currencies of {place} cannot be added; "
+        "give what one unit of each is worth in your own, such as {EUR: 1, USD: 0.92}"
     )
     return InputError([Fault(("churn", "exchange_rates"), message)])
+
+
+def converted(frame: Frame, config: ChurnConfig) -> Frame:
+    """Each `amount` in the user's own currency, by `exchange_rates`."""
+    if not config.exchange_rates:
+        return frame
+    currency, rate = nw.col("currency").fill_null(NO_CURRENCY), nw.lit(1.0)
+    for code, worth in config.exchange_rates.items():
+        rate = nw.when(currency == code).then(worth).otherwise(rate)
+    return frame.with_columns(nw.col("amount") * rate)
 
 
 def refunds(returned: Frame, bought: Frame, keys: list[str]) -> Frame:

@@ -7,15 +7,15 @@ import narwhals as nw
 import numpy as np
 
 from pricing.errors import Fault, InputError
-from pricing.risk import answers, guests, money
-from pricing.risk.config import ChurnConfig
-from pricing.risk.frames import DAY, Frame, among, distinct, exactly, within_order
+from pricing.inputs.days import DAY
+from pricing.risk import answers, guests, money, repeats
+from pricing.risk.config import CANCELLED, PAID, UNPAID, ChurnConfig
+from pricing.risk.frames import Frame, among, distinct, exactly, within_order
 from pricing.tables.config import TableSource
 from pricing.tables.fields import Field, Kind, Layout, columns_named, listed
 from pricing.tables.frames import Tally, account, count
 from pricing.tables.reader import Reader, Rows
 
-UNPAID, PAID, CANCELLED = range(3)
 RETURNS = "returns or empty lines"
 _NOT_CANCELLED = ("false", "no", "n", "f", "0", "0.0", "-", "null", "na", "n/a", "none", "nat", "nan")
 
@@ -68,12 +68,13 @@ SHOPIFY = Layout(
 class Lines:
     """An export's rows, each distinct one once.
 
-    `frame` has account and product ("" for none), customer (its key; null for a guest), written, email, order,
-    instant, day, quantity, amount (of the line, net), state (UNPAID, PAID or CANCELLED), unwanted and consent.
+    `frame` has account and product ("" for none), customer (its key; null for a guest), written, order, instant, day,
+    quantity, amount (of the line, net), currency, state (UNPAID, PAID or CANCELLED) and unwanted.
     """
 
     frame: Frame
-    repeats: int
+    answers: Frame  # account, customer, instant, email and consent, of the lines that were corrected too
+    dropped: dict[str, int]  # how many rows are not in `frame`, by reason
     headers: dict[str, str]
     unused: list[str]  # the export's other headers
     layout: str | None
@@ -81,45 +82,69 @@ class Lines:
     notes: list[str]  # on what was not taken at its word
 
 
-def read_lines(reader: Reader, source: TableSource, config: ChurnConfig) -> Lines:
-    """Read an export, with its consent, guests and money settled. `counting` says which lines are purchases."""
+def read_lines(reader: Reader, source: TableSource, config: ChurnConfig, convert: bool = True) -> Lines:
+    """Read an export, with its consent, guests, repeats and money settled. `counting` says which lines are purchases.
+
+    Without `convert`, each amount stays in the currency of its line.
+    """
     rows = _read_rows(reader, source, config)
     frame, has = answers.with_answers(rows.frame, rows.headers, config)
-    _check_columns(has, config)
+    _check_columns(has, config, convert)
     counts = [] if rows.layout else money.unit_counts(frame, has, config)
-    notes = [
-        f"The column '{has[name]}' looks like a count of units, so it is not taken for money. "
-        f"Say which it is with `columns: {{quantity: {has[name]}}}` or `columns: {{{name}: {has[name]}}}`."
-        for name in counts
-    ]
+    notes = [money.note(name, has[name]) for name in counts]
     frame, has = frame.drop(counts), {name: header for name, header in has.items() if name not in counts}
+    if len(paths := source.files(reader.folder)) > 1:
+        frame = frame.with_columns(file=repeats.file_of_row(paths, rows._loader.starts))
     if rows.layout and "order" in has:
-        keys = ["account"] * ("account" in has)
-        frame = frame.with_columns(
-            nw.col(name).fill_null(within_order(nw.col(name).max(), *keys)) for name in _OF_ORDER if name in has
-        )
+        frame = _filled_in(reader, frame)
     shared = guests.placeholders(frame, has, config)
     if shared and config.guests is None:
         notes.append(guests.note(shared, has))
-    frame = reader.keep(_distinct(_judged(guests.told_apart(frame, has, shared), config, has)))
-    repeats, respelt = rows.count - count(frame), "written" in frame.collect_schema()
+    frame, has_scans = repeats.each_once(reader, _judged(guests.told_apart(frame, has, shared), config, has), config)
+    if has_scans and not config.identical_lines:
+        notes.append(repeats.SCANS_NOTE)
+    held, dropped = frame.collect_schema(), {"repeated in the columns used": rows.count - count(frame)}
     # Only now, as carrying empty columns through the steps above would double their cost.
-    frame = _with_credit_notes(money.with_amounts(_with_every_field(frame), has, config), has)
-    frame = money.less_deductions(reader, frame, has, is_shopify=bool(rows.layout)).select(
-        *("account", "customer", "written", "email", "order", "instant", "product", "quantity", "amount"),
-        *("state", "unwanted", "consent"),
-        day=(nw.col("instant") / DAY).floor().cast(nw.Int32),
-    )
+    frame = _with_every_field(frame)
+    said = frame.select("account", "customer", "instant", "email", "consent")
+    if "outdated" in held:
+        dropped["corrected by a later file"] = count(frame.filter("outdated"))
+        frame = frame.filter(~nw.col("outdated"))
+    frame = _priced(reader, frame, has, config, is_shopify=bool(rows.layout))
+    frame = _by_product(reader, money.converted(frame, config) if convert else frame, config)
     unused = rows.unused + [header for header in rows.headers.values() if header not in has.values()]
-    return Lines(_by_product(reader, frame, config), repeats, has, unused, rows.layout, respelt, notes)
+    return Lines(frame, said, dropped, has, unused, rows.layout, "written" in held, notes)
 
 
-def _check_columns(has: dict[str, str], config: ChurnConfig) -> None:
+def _check_columns(has: dict[str, str], config: ChurnConfig, convert: bool) -> None:
     needs: list[tuple[str, str]] = [(name, "leave_out") for name in config.leave_out]
     needs += [("product", key) for key in ("categories", "product_separator") if getattr(config, key)]
-    needs += [("currency", "exchange_rates")] if config.exchange_rates else []
+    needs += [("currency", "exchange_rates")] if config.exchange_rates and convert else []
     if faults := [Fault(("churn", k), f"needs a {n} column; name it in `columns`") for n, k in needs if n not in has]:
         raise InputError(faults)
+
+
+def _filled_in(reader: Reader, frame: Frame) -> Frame:
+    """Shopify gives what belongs to an order on its first line only. Another file may have another version of that."""
+    held = frame.collect_schema()
+    account = ["account"] * ("account" in held)
+    for keys in ([*account, "file"], account) if "file" in held else (account,):
+        frame = frame.with_columns(
+            nw.col(name).fill_null(within_order(nw.col(name).max(), *keys)) for name in _OF_ORDER if name in held
+        )
+    return reader.keep(frame)
+
+
+def _priced(reader: Reader, frame: Frame, has: dict[str, str], config: ChurnConfig, is_shopify: bool) -> Frame:
+    frame = _with_credit_notes(money.with_amounts(frame, has), has)
+    frame = money.less_deductions(reader, frame, has, is_shopify).select(
+        *("account", "customer", "written", "order", "instant", "product", "quantity", "amount", "state", "unwanted"),
+        currency=nw.col("currency").str.to_uppercase(),
+        day=(nw.col("instant") / DAY).floor().cast(nw.Int32),
+    )
+    if "currency" in has:
+        money.check_currencies(frame, has["currency"], config)
+    return frame
 
 
 def _with_every_field(frame: Frame) -> Frame:
@@ -132,7 +157,7 @@ def _with_every_field(frame: Frame) -> Frame:
 
 
 def _read_rows(reader: Reader, source: TableSource, config: ChurnConfig) -> Rows:
-    """The export's rows, with every column that may be about consent."""
+    """The export's rows, with every column that may be about consent or give the currency."""
     ignored = {name for name, header in config.columns.items() if header == "none" and name in FIELDS}
     ignored -= {"customer", "date"}
     mapped = {name: header for name, header in config.columns.items() if name not in ignored}
@@ -147,6 +172,8 @@ def _read_rows(reader: Reader, source: TableSource, config: ChurnConfig) -> Rows
 
     rows = read({})
     further = answers.further_fields(rows.headers, rows.unused, config)
+    if "currency" not in {*rows.headers, *ignored} and (headers := list(filter(money.names_currency, rows.unused))):
+        further["currency"] = _optional("text", *headers)
     return read(further) if further else rows
 
 
@@ -180,16 +207,6 @@ def _judged(frame: Frame, config: ChurnConfig, has: dict[str, str]) -> Frame:
     if count(frame.filter(key != written)):
         added |= {"written": written, "customer": key}
     return frame.with_columns(**added)
-
-
-def _distinct(frame: Frame) -> Frame:
-    """Overlapping exports repeat a row, perhaps with a later status."""
-    held = frame.collect_schema()
-    same = ("account", "customer", "order", "instant", "product", "quantity", "amount", "price", "total")
-    rising = ("state", "unwanted", *money.DEDUCTIONS)
-    highest = [nw.col(name).max() for name in rising if name in held]
-    lowest = [nw.col(name).min() for name in ("written", "email", "consent", "currency") if name in held]
-    return frame.group_by([name for name in same if name in held]).agg(*highest, *lowest)
 
 
 def _by_product(reader: Reader, frame: Frame, config: ChurnConfig) -> Frame:
@@ -253,8 +270,8 @@ def _reasons(lines: Lines, as_of: int | None) -> tuple[Frame, dict[str, nw.Expr]
 def counting(lines: Lines, as_of: int | None) -> tuple[Frame, Tally]:
     """The lines that are purchases by the end of `as_of`, and what became of the others."""
     kept, tally = account(*_reasons(lines, as_of))
-    repeats = {"repeated in the columns used": lines.repeats} if lines.repeats else {}
-    return kept, Tally(tally.read + lines.repeats, repeats | tally.left_out)
+    dropped = {reason: rows for reason, rows in lines.dropped.items() if rows}
+    return kept, Tally(tally.read + sum(dropped.values()), dropped | tally.left_out)
 
 
 def returns(lines: Lines, as_of: int | None) -> Frame:

@@ -89,7 +89,7 @@ class ChurnResult(Result):
         for name in names:
             progress(f"Scoring customers{f' of {name}' * bool(name)}")
             is_own = nw.col("account") == name
-            every, own = lines.frame.filter(is_own), bought.filter(is_own)
+            every, own = lines.answers.filter(is_own), bought.filter(is_own)
             about = _about_customers(lines, every, own, config.time_zone)
             self.accounts.append(
                 scorer.account(name, own, None if returned is None else returned.filter(is_own), about)

@@ -2,9 +2,10 @@
 
 import json
 import math
+import re
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain, groupby, islice
@@ -16,22 +17,26 @@ from zoneinfo import ZoneInfo
 import narwhals as nw
 
 from pricing.errors import InputError
-from pricing.inputs.days import date_of
+from pricing.inputs.days import DAY, date_of
 from pricing.risk import answers, money, orders
+from pricing.risk.config import CANCELLED, NO_CURRENCY, PAID
 from pricing.service.broker import Letter, connected
 from pricing.service.ingest import ingest
-from pricing.service.messages import DAY, DEFAULT_ACCOUNT, BadMessageError, Event, Parser, routing_key
+from pricing.service.messages import DEFAULT_ACCOUNT, BadMessageError, Event, Parser, return_code, routing_key
 from pricing.service.schema import STATES
 from pricing.service.store import Settings
 from pricing.service.vault import Vault
 from pricing.tables.config import TableSource
-from pricing.tables.frames import batches, count
+from pricing.tables.fields import Field
+from pricing.tables.frames import batches, fetch
+from pricing.tables.numbers import amount_in
 from pricing.tables.reader import Reader
 
 AT_A_TIME = 20_000
 UNDATED = 2 * DAY  # the time given to a yes that has none, so that it overrides no refusal
 AHEAD_SECONDS = DAY - 3600  # what a message's date may be ahead by, less an hour for a change of the clocks
 OTHER, BOUGHT, RETURNED = range(3)  # a row's role
+_SIGNS = {"€": "EUR", "£": "GBP"}  # those that stand for one currency only
 Json = dict[str, Any]
 Addressed = tuple[str, str, Json]  # an account, a customer, and the rest of a message
 
@@ -46,6 +51,7 @@ class Row(NamedTuple):
     amount: float
     role: int
     state: int
+    currency: str
 
 
 @dataclass
@@ -63,9 +69,13 @@ def load(vault: Vault, files: Sequence[Path], account: str | None) -> Report:
     events = (event for _, event in _messages(vault.settings, files, account, usual, report))
     some = list(islice(events, AT_A_TIME))  # The files are read before the lock is taken.
     with vault.transaction():
+        lacking_before = {name: vault.lacking_rates(name) for name in vault.accounts()}
         while some:
             report.counts += ingest(vault, some)[0]
             some = list(islice(events, AT_A_TIME))
+        for name in vault.accounts():
+            if (lacking := vault.lacking_rates(name)) != lacking_before.get(name, []):
+                raise money.needs_rates(lacking, "this export and the store")
     return report
 
 
@@ -89,18 +99,19 @@ def _messages(
     if source is None:
         raise InputError("name an order export, here or as churn.orders in the config")
     reader, parser = Reader(settings.churn.model_copy(update={"engine": "duckdb"}), settings.folder), Parser(settings)
-    lines = orders.read_lines(reader, source, settings.churn)
+    lines = orders.read_lines(reader, source, settings.churn, convert=False)
     if account and "account" in lines.headers:
         raise InputError(f"the column '{lines.headers['account']}' names the accounts already; leave out --account")
     if not (account or usual or "account" in lines.headers):
         raise InputError("the store has named accounts, and the file names none; say whose it is with --account")
     report.notes += lines.notes
-    oldest_first = sorted(source.files(settings.folder), key=lambda path: path.stat().st_mtime)
-    saved = oldest_first[-1].stat().st_mtime
-    corrected = _corrected(lines, oldest_first, reader, settings)
+    if "currency" not in lines.headers and (currency := _currency_written(reader, source, lines.headers)):
+        lines = replace(lines, frame=lines.frame.with_columns(currency=nw.lit(currency)))
+    saved = max(path.stat().st_mtime for path in source.files(settings.folder))
     updated = datetime.fromtimestamp(min(saved, time.time()), UTC).isoformat()
+    sales = _orders(lines, updated, settings.churn.exchange_rates, report.counts)
     # Consent goes first, so that nobody's orders are ever in the store without it.
-    messages = chain(_consents(lines, settings.churn.time_zone), _orders(corrected, updated, report.counts))
+    messages = chain(_consents(lines, settings.churn.time_zone), sales)
     for named, customer, message in messages:
         body = json.dumps({"account": named or account or DEFAULT_ACCOUNT, "customer": customer, **message}).encode()
         try:
@@ -110,28 +121,19 @@ def _messages(
             report.counts[f"{'orders' if 'order' in message else 'consents'} left out ({error})"] += 1
 
 
-def _corrected(lines: orders.Lines, oldest_first: list[Path], reader: Reader, settings: Settings) -> orders.Lines:
-    """Where files that were read together differ on a sale, keep the rows of the last saved file that has it.
-
-    Only if some sale has several rows are the files read again, one by one.
-    """
-    sale = ["account", "customer", "order", "day", "product"]
-    is_sale = (nw.col("state") == orders.PAID) & ~money.RETURNED.fill_null(False)
-    if len(oldest_first) == 1 or "order" not in lines.headers:
-        return lines
-    sales = lines.frame.filter(is_sale).drop_nulls(sale)
-    in_doubt = reader.keep(sales.group_by(sale).agg(nw.len()).filter(nw.col("len") > 1).select(sale))
-    frame = lines.frame
-    for path in reversed(oldest_first):
-        if not count(in_doubt):
-            break
-        alone = orders.read_lines(reader, TableSource.of(path.absolute()), settings.churn).frame
-        latest = reader.keep(alone.filter(is_sale).join(in_doubt, on=sale, how="semi"))
-        if count(latest):
-            others = frame.filter(is_sale).join(latest, on=sale, how="anti")
-            frame = reader.keep(nw.concat([frame.filter(~is_sale), others, latest]))
-            in_doubt = reader.keep(in_doubt.join(latest, on=sale, how="anti"))
-    return replace(lines, frame=frame, repeats=lines.repeats + count(lines.frame) - count(frame))
+def _currency_written(reader: Reader, source: TableSource, headers: dict[str, str]) -> str | None:
+    """The currency that stands in the header of the amounts, as in "Total (EUR)", or in their cells."""
+    header = next((headers[name] for name in ("amount", "price", "total") if name in headers), None)
+    if header is None:
+        return None
+    if unit := re.search(r"\(([A-Z]{3}|[$€£])\)$", header):
+        return _SIGNS.get(unit[1], unit[1])
+    # The reader has made sure that the cells have one currency at most, but does not say which.
+    fields = {name: Field("text", (headers[name],), required=False) for name in ("customer", "date")}
+    cells = reader.read(source, fields | {"cell": Field("text", (header,), required=False)}).frame
+    signed = fetch(cells.filter(nw.col("cell").str.contains(r"[^-+()\d\s.,']")).head(100))["cell"]
+    signs = (amount.currency.upper() for amount in map(amount_in, signed) if amount and amount.currency)
+    return next((_SIGNS.get(sign, sign) for sign in signs), None)
 
 
 def _consents(lines: orders.Lines, time_zone: str) -> Iterator[Addressed]:
@@ -143,12 +145,12 @@ def _consents(lines: orders.Lines, time_zone: str) -> Iterator[Addressed]:
         return
     now = datetime.now(ZoneInfo(time_zone)).replace(tzinfo=UTC).timestamp()
     keys, instant, consent = ["account", "customer"], nw.col("instant"), nw.col("consent")
-    timed = lines.frame.drop_nulls("customer").with_columns(
+    timed = lines.answers.drop_nulls("customer").with_columns(
         agreed=nw.when(consent & (instant < now + AHEAD_SECONDS)).then(instant),
         answered=nw.when(~consent.is_null()).then(instant.fill_null(answers.END_OF_TIME)),
     )
     latest = timed.group_by(keys).agg(nw.col("agreed", "answered", "instant").max())
-    standing = latest.join(answers.standing(lines.frame, time_zone), on=keys, how="left")
+    standing = latest.join(answers.standing(lines.answers, time_zone), on=keys, how="left")
     refused = nw.coalesce("answered", "instant")
     standing = standing.select(
         *keys,
@@ -161,10 +163,10 @@ def _consents(lines: orders.Lines, time_zone: str) -> Iterator[Addressed]:
         yield account, customer, {"date": _date(agreed if given else refused), "consent": given}
 
 
-def _orders(lines: orders.Lines, updated: str, counts: Counter[str]) -> Iterator[Addressed]:
+def _orders(lines: orders.Lines, updated: str, rates: Mapping[str, float], counts: Counter[str]) -> Iterator[Addressed]:
     """Each order as it stood at the time `updated`."""
     for (account, customer, order), rows in groupby(_rows(lines, counts), attrgetter("account", "customer", "order")):
-        for message in _of_order(order, list(rows)):
+        for message in _of_order(order, list(rows), rates):
             yield account, customer, message | {"updated": updated}
 
 
@@ -177,7 +179,9 @@ def _rows(lines: orders.Lines, counts: Counter[str]) -> Iterator[Row]:
     # With no order numbers, a customer's lines of one time are an order.
     order = nw.coalesce("order", nw.concat_str(nw.lit("@"), nw.col("instant").cast(nw.String)))
     parts = (
-        part.with_columns(order=order, role=nw.lit(role)).select(*Row._fields)
+        part.with_columns(order=order, role=nw.lit(role), currency=nw.col("currency").fill_null("")).select(
+            *Row._fields
+        )
         for part, role in ((usable, OTHER), (kept, BOUGHT), (orders.returns(lines, None), RETURNED))
     )
     return map(Row._make, _tuples(nw.concat(parts).sort(*Row._fields)))
@@ -188,26 +192,30 @@ def _tuples(frame: "nw.LazyFrame[Any]") -> Iterator[tuple[Any, ...]]:
         yield from zip(*(column.tolist() for column in columns.values()), strict=True)
 
 
-def _of_order(order: str, rows: list[Row]) -> Iterator[Json]:
+def _of_order(order: str, rows: list[Row], rates: Mapping[str, float]) -> Iterator[Json]:
     """One message, unless the order's rows are spread over several days: each of those is a purchase.
 
     The first purchase has the order's number, and later ones have their day added to it. Returns go apart.
     """
     every = [row for row in rows if row.role == OTHER]
-    revision = sum(row.state == orders.CANCELLED for row in rows)
-    codes = set[str]()
+    revision = sum(row.state == CANCELLED for row in rows)
+    codes, returned_on = set[str](), set[int]()
     for day, of_day in _by_day(row for row in rows if row.role == BOUGHT):
         codes.add(code := f"{order}@{date_of(day)}" if codes else order)
-        yield {"order": code, "date": _date(of_day[0].instant), "revision": revision, "products": _products(of_day)}
-    for _, of_day in _by_day(row for row in rows if row.role == RETURNED):
-        yield {"order": order, "date": _date(of_day[0].instant), "products": _products(of_day)}
+        yield {"order": code, "date": _date(of_day[0].instant), "revision": revision, **_contents(of_day, rates)}
+    for day, of_day in _by_day(row for row in rows if row.role == RETURNED):
+        returned_on.add(day)
+        yield {"order": order, "date": _date(of_day[0].instant), **_contents(of_day, rates)}
     if len(rows) == 2 * len(every):
         return
-    if not codes and (state := max(row.state for row in every)) != orders.PAID:
+    if not codes and (state := max(row.state for row in every)) != PAID:
         codes.add(order)
         yield {"order": order, "date": _date(every[0].instant), "status": STATES[state]}
-    # An earlier export may have had a purchase where this one has none. A return is no such correction.
-    for place, (day, of_day) in enumerate(_by_day(row for row in every if not (row.quantity < 0 or row.amount < 0))):
+    # An earlier export may have had a return or a purchase where this one has none that counts.
+    for day, of_day in _by_day(filter(_is_return, every)):
+        if day not in returned_on:
+            yield {"order": return_code(order, day), "date": _date(of_day[0].instant), "products": []}
+    for place, (day, of_day) in enumerate(_by_day(row for row in every if not _is_return(row))):
         if (code := f"{order}@{date_of(day)}" if place else order) not in codes:
             yield {"order": code, "date": _date(of_day[0].instant), "revision": revision, "products": []}
 
@@ -216,11 +224,20 @@ def _by_day(rows: Iterable[Row]) -> Iterator[tuple[int, list[Row]]]:
     return ((day, list(same_day)) for day, same_day in groupby(rows, lambda row: row.instant // DAY))
 
 
-def _products(rows: list[Row]) -> list[Json]:
-    return [
-        {"product": row.product, "quantity": row.quantity} | ({} if math.isnan(row.amount) else {"amount": row.amount})
-        for row in rows
-    ]
+def _is_return(row: Row) -> bool:
+    return row.quantity < 0 or row.amount < 0
+
+
+def _contents(rows: list[Row], rates: Mapping[str, float]) -> Json:
+    """A message's products and currency. It has only one, so any line in another is converted to that."""
+    currency, products = rows[0].currency or max(row.currency for row in rows), []
+    for row in rows:
+        amount = row.amount
+        if rates and row.currency != currency:
+            amount *= rates.get(row.currency or NO_CURRENCY, 1) / rates.get(currency, 1)
+        line = {"product": row.product, "quantity": row.quantity}
+        products.append(line if math.isnan(amount) else line | {"amount": amount})
+    return {"products": products, "currency": currency} if currency else {"products": products}
 
 
 def _date(instant: float) -> str:

@@ -4,13 +4,15 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+from pricing.inputs.days import DAY
+from pricing.risk.config import PAID
 from pricing.service.messages import Event
-from pricing.service.schema import NO_LINES, PAID
+from pricing.service.schema import NO_LINES
 from pricing.service.vault import Vault
 
 STORED, REPEATED, ERASED = "orders new or changed", "repeats", "dropped as erased"
 OUTRANKED = "orders left as they were (the store has a later or fuller version)"
-LATE_SECONDS = 2 * 86_400
+LATE_SECONDS = 2 * DAY
 
 _CUSTOMERS = "INSERT OR IGNORE INTO customers (customer, account, consent) VALUES {}"
 # The latest answer stands, and a refusal wins a tie. A yes that came before its time gains nothing by a repeat.
@@ -27,13 +29,13 @@ _AHEAD = "UPDATE customers SET ahead_until = max(coalesce(ahead_until, 0), ?) WH
 _ORDERS = """
 INSERT INTO orders VALUES {} ON CONFLICT (customer, code) DO UPDATE SET
     serial = iif(
-        (excluded.state, excluded.revision, excluded.at, excluded.lines, excluded.returns)
-            IS (state, revision, at, lines, returns),
+        (excluded.state, excluded.revision, excluded.at, excluded.lines, excluded.returns, excluded.currency)
+            IS (state, revision, at, lines, returns, currency),
         serial,
         excluded.serial
     ),
     state = excluded.state, revision = excluded.revision, day = excluded.day, at = excluded.at,
-    lines = excluded.lines, updated = excluded.updated, returns = excluded.returns
+    lines = excluded.lines, updated = excluded.updated, returns = excluded.returns, currency = excluded.currency
 WHERE (excluded.state, excluded.revision) > (state, revision) OR (
     excluded.updated AND (excluded.state, excluded.revision, excluded.updated) >= (state, revision, updated)
     AND NOT (json_type(excluded.lines, '$[0][2]') IS 'null' AND json_extract(lines, '$[0][2]') NOTNULL)
@@ -57,7 +59,9 @@ def ingest(vault: Vault, events: Sequence[Event]) -> tuple[Counter[str], bool]:
     aliases = vault.aliases(event.person for event in events)
     serial = first = vault.one("SELECT max(serial) FROM accounts") or 0
     customers, names, consents, ahead, orders, corrections, dropped = {}, {}, [], [], [], [], 0
-    for person, at, code, state, revision, updated, day, lines, returns, consent, consent_at in events:
+    currencies = set()
+    for event in events:
+        person, at, code, state, revision, updated, day, lines, returns, currency, original, consent, consent_at = event
         pseudonym, erased_at = aliases[person]
         if erased_at is not None and at <= erased_at:
             dropped += 1
@@ -72,7 +76,12 @@ def ingest(vault: Vault, events: Sequence[Event]) -> tuple[Counter[str], bool]:
         if code is not None:
             serial += 1
             hashed = vault.keys.order(pseudonym, code)
-            orders.append((serial, pseudonym, hashed, state, revision, day, at, lines, updated, returns))
+            of_order = original and vault.keys.order(pseudonym, original)
+            orders.append(
+                (serial, pseudonym, hashed, state, revision, day, at, lines, updated, returns, currency, of_order)
+            )
+            if currency:
+                currencies.add((account, currency))
             if updated:
                 corrections.append((pseudonym, hashed, lines))
             if lines != NO_LINES:
@@ -82,6 +91,7 @@ def ingest(vault: Vault, events: Sequence[Event]) -> tuple[Counter[str], bool]:
     vault.insert(_CONSENTS, consents)
     vault.each(_AHEAD, ahead)
     vault.insert(_ORDERS, orders)
+    vault.each("INSERT OR IGNORE INTO currencies VALUES (?, ?)", currencies)
     vault.remember(names)
     [(stored, is_backfill)] = vault.all(_ADDED, time.time() - LATE_SECONDS, first)
     outranked = vault.one(_OUTRANKED, corrections, first) if stored < len(orders) else 0

@@ -13,17 +13,15 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
-from pricing.inputs.days import day_of
-from pricing.risk.config import GUEST, customer_key
-from pricing.risk.consent import Sense, answer, sense_of
+from pricing.inputs.days import DAY, day_of
+from pricing.risk.config import GUEST, PAID, customer_key
+from pricing.risk.consent import answer, sense_of
 from pricing.service.keys import Person
-from pricing.service.schema import NO_LINES, PAID, STATES
+from pricing.service.schema import NO_LINES, STATES
 from pricing.service.store import Settings
-from pricing.tables.fields import loosely
 
 DEFAULT_ACCOUNT = "default"
 MAX_ROUTING_KEY = 200
-DAY = 86_400
 LONG_AGO = 0.0  # the time of a yes that is to override no refusal
 
 Text = Annotated[str, Field(max_length=1000)]
@@ -52,6 +50,7 @@ class Message(TypedDict, total=False):
     updated: Text | None
     products: list[Annotated[Line | Code, Field(union_mode="left_to_right")]] | None
     total: Number | None
+    currency: Annotated[str, Field(max_length=40)] | None
     source: Text | None
     payment_method: Text | None
     consent: Annotated[bool | Code | None, Field(union_mode="left_to_right")]
@@ -71,6 +70,8 @@ class Event(NamedTuple):
     day: int = 0
     lines: str = NO_LINES  # JSON: a product, a quantity and an amount for each
     returns: str | None = None  # likewise, for the lines that gave money back
+    currency: str | None = None  # of the amounts, if there are any and it is named
+    original: str | None = None  # for a return by itself, the code of the order that it comes off
     consent: bool | None = None  # None where the message has no such field
     consent_at: float | None = None  # None where the field is blank
 
@@ -83,6 +84,11 @@ class BadMessageError(Exception):
 def routing_key(account: str) -> str:
     """One word of a topic, and a safe file name, whatever the account is called."""
     return quote(account, safe="").replace(".", "%2E")
+
+
+def return_code(order: str, day: int) -> str:
+    """A return that comes by itself may bear the number of its order, and must not replace that."""
+    return f"{order} returned on {day}"
 
 
 class Parser:
@@ -124,15 +130,19 @@ class Parser:
         is_correction = bool(revision or updated)
         has_lines = state == PAID and not (is_correction and _leaves_nothing(message))
         bought, returned = self._lines(message) if has_lines else ([], [])
+        original = None
         if state == PAID and not bought:
             if returned and not revision and code:
-                code = f"{code} returned on {day}"  # It may bear the number of the order that it comes off.
+                original, code = code, return_code(code, day)
             elif not is_correction:
                 code = None
         lines, returns = to_json(bought).decode(), to_json(returned).decode() if returned else None
         consent, consent_at = self._consent(message["consent"], at, until) if "consent" in message else (None, None)
         person = account, customer_key(customer)
-        return Event(person, at, code, state, revision, updated, day, lines, returns, consent, consent_at)
+        named = given("currency")
+        currency = named.upper() if named and any(amount for _, _, amount in bought + returned) else None
+        order = code, state, revision, updated, day, lines, returns, currency, original
+        return Event(person, at, *order, consent, consent_at)
 
     def salvage(self, body: bytes, key: str | None = None) -> tuple[Person | None, Event | None]:
         """From a bad message, whom it is about and any refusal of marketing, as far as those can be read.
@@ -156,19 +166,16 @@ class Parser:
 
     def _answers(self, fields: dict[str, Any]) -> Iterator[bool | None]:
         for name, value in fields.items():
-            if sense := sense_of(name):
+            if (sense := sense_of(name)) and sense != "other_channel":
                 for cell in value.values() if isinstance(value, dict) else [value]:
                     with suppress(ValueError):
-                        yield self._answer(str(cell), sense) if sense != "other_channel" else None
-
-    def _answer(self, cell: str, sense: Sense = "opt_in") -> bool | None:
-        stated = self.config.consent_words.get(loosely(cell))
-        return answer(cell, sense) if stated is None else stated
+                        yield answer(str(cell), sense, self.config.consent_words)
 
     def _consent(self, given: bool | str | int | None, at: float, until: float) -> tuple[bool, float | None]:
         """Whether it is a yes, and the time at which it ranks. Doubt about the time goes to the refusal."""
+        words = self.config.consent_words
         try:
-            said = given if given is None or isinstance(given, bool) else self._answer(str(given))
+            said = given if given is None or isinstance(given, bool) else answer(str(given), "opt_in", words)
         except ValueError as error:
             raise BadMessageError(f"consent: {error}") from None
         if said is None:

@@ -62,6 +62,7 @@ def export(vault: Vault, account: str, customer: str) -> dict[str, Any]:
                 "state": STATES[order["state"]],
                 "revision": order["revision"],
                 "products": _lines(order["lines"]),
+                **({"currency": order["currency"]} if order["currency"] else {}),
                 **({"returns": _lines(order["returns"])} if order["returns"] else {}),
             }
             for order in orders

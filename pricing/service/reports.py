@@ -7,8 +7,10 @@ from typing import Any
 
 from pricing.inputs.days import date_of
 from pricing.results import Block, Heading, Note, Table
+from pricing.risk.config import PAID
 from pricing.service.feed import Feed
-from pricing.service.schema import NO_LINES, PAID, SCORE, STATES
+from pricing.service.schema import NO_LINES, SCORE, STATES
+from pricing.service.scoring import no_revenue_note
 from pricing.service.store import DEAD, Store, time_of
 from pricing.service.vault import Vault
 
@@ -44,6 +46,7 @@ def status(store: Store) -> dict[str, Any]:
                 "last_scoring": time_of(row["scored_at"]),
                 "as_of": row["as_of"] and date_of(row["as_of"]),
                 "feed_stalled": bool(row["feed"]) and Feed(*json.loads(row["feed"])).is_stalled,
+                "currencies_lacking_rates": store.lacking_rates(row["account"]),
                 "alerts": {},
             }
             for row in store.all("SELECT * FROM accounts ORDER BY account")
@@ -87,6 +90,8 @@ def told(status: dict[str, Any]) -> Iterator[Block]:
             yield "Not scored yet."
         if account["feed_stalled"]:
             yield Note("far fewer orders have come than usual, so the account's clock has stopped; check its feed.")
+        if lacking := account["currencies_lacking_rates"]:
+            yield Note(no_revenue_note(lacking))
         if alerts := account["alerts"].items():
             rows = [[state, f"{n['count']:,}", f"{n['ordered_since'] / n['count']:.1%}"] for state, n in alerts]
             yield Table(["Alerts", "Count", "Ordered since"], rows)

@@ -1,8 +1,9 @@
 """The tables of the store's two files, and the steps that bring an older store up to date."""
 
+from pricing.risk.config import PAID
+
 FORMAT = 2
 STATES = ("unpaid", "paid", "cancelled")  # An order only ever moves along these, so its messages may come in any order.
-PAID = STATES.index("paid")
 NO_LINES = "[]"
 SCORE = (
     *("as_of", "risk", "horizon_days", "stopped", "band", "next_order", "remind_on", "revenue_at_risk", "reason"),
@@ -14,6 +15,7 @@ _PURCHASES = f"CREATE VIEW purchases AS SELECT * FROM orders WHERE state = {PAID
 _DEAD_LETTERS = """CREATE TABLE dead_letters (
     serial INTEGER PRIMARY KEY AUTOINCREMENT, customer TEXT, reason TEXT NOT NULL, sealed BLOB NOT NULL
 )"""
+_CURRENCIES = "CREATE TABLE currencies (account TEXT, currency TEXT, PRIMARY KEY (account, currency)) WITHOUT ROWID"
 
 ORDERS_FILE = f"""
 CREATE TABLE facts (name TEXT PRIMARY KEY, value);
@@ -29,11 +31,12 @@ CREATE TABLE customers (
     customer TEXT PRIMARY KEY, account TEXT NOT NULL, consent INTEGER, consent_at REAL, ahead_until REAL
 ) WITHOUT ROWID;
 -- An order takes a new, higher serial whenever it changes, which tells the scorer whom to score again.
--- `lines` are what was bought, and `returns` any lines that gave money back.
+-- `lines` are what was bought, and `returns` any lines that gave money back, in `currency` if one was named.
+-- A return that came by itself has a row of its own, in which `original` is the code of the order that it comes off.
 CREATE TABLE orders (
     serial INTEGER PRIMARY KEY, customer TEXT NOT NULL, code TEXT NOT NULL, state INTEGER NOT NULL,
     revision INTEGER NOT NULL, day INTEGER NOT NULL, at REAL NOT NULL, lines TEXT NOT NULL,
-    updated REAL NOT NULL DEFAULT 0, returns TEXT, UNIQUE (customer, code)
+    updated REAL NOT NULL DEFAULT 0, returns TEXT, currency TEXT, original TEXT, UNIQUE (customer, code)
 );
 {_PURCHASES};
 CREATE TABLE scores (customer TEXT, {", ".join(SCORE)}, PRIMARY KEY (customer, as_of)) WITHOUT ROWID;
@@ -43,6 +46,7 @@ CREATE TABLE alerts (
 CREATE INDEX alerted ON alerts (customer, day);
 CREATE INDEX outbox ON alerts (state) WHERE state = 'waiting';
 {_DEAD_LETTERS};
+{_CURRENCIES};
 PRAGMA user_version = {FORMAT};
 """
 
@@ -63,10 +67,13 @@ MIGRATIONS = {
         WHERE consent AND consent_at > CAST(strftime('%s') AS REAL)""",
         "ALTER TABLE orders ADD COLUMN updated REAL NOT NULL DEFAULT 0",
         "ALTER TABLE orders ADD COLUMN returns TEXT",
+        "ALTER TABLE orders ADD COLUMN currency TEXT",
+        "ALTER TABLE orders ADD COLUMN original TEXT",
         "ALTER TABLE scores ADD COLUMN lapse",
         "ALTER TABLE scores ADD COLUMN lapse_days",
         "DROP VIEW purchases",
         _PURCHASES,
         _DEAD_LETTERS,
+        _CURRENCIES,
     )
 }

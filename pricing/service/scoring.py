@@ -12,10 +12,12 @@ from zoneinfo import ZoneInfo
 
 from pricing.errors import InputError
 from pricing.inputs.days import date_of, day_of
+from pricing.risk.config import CANCELLED, NO_CURRENCY, PAID
 from pricing.service import feed
 from pricing.service.alerts import over_threshold, raise_alerts
-from pricing.service.schema import PAID, SCORE
+from pricing.service.schema import NO_LINES, SCORE
 from pricing.service.store import AMONG, Store
+from pricing.tables.fields import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,12 +27,19 @@ REFIT_SHARE = 0.2  # of an account's customers: once so many have changed, its m
 RECENT_DAYS, FEW_DAYS = 365, 2  # More missing days than so few, so recently, bias the model.
 VERSION = version("subscription-pricing")
 RELEASE = "`--set service.alerts.backlog=send`"
-LINE = ["customer", "day", "product", "quantity", "amount"]
+LINE = ["customer", "day", "product", "quantity", "amount", "currency"]
 
 _CHANGED = "SELECT DISTINCT customer FROM orders CROSS JOIN customers USING (customer) WHERE serial > ? AND account = ?"
 _UNCHANGED = f"SELECT customer FROM orders WHERE customer {AMONG} GROUP BY customer HAVING max(serial) <= ?"
 _LINE = "customer, day, json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')"
-_LINES = f"SELECT {_LINE} FROM orders, json_each({{}}) WHERE state = {PAID} AND customer {AMONG} AND day <= ?"
+_LINES = f"SELECT {_LINE}, currency FROM orders, json_each({{}}) WHERE state = {PAID} AND customer {AMONG} AND day <= ?"
+# A return goes with its order, if that has since been cancelled, or revised to nothing.
+_STANDING = f"""
+AND NOT EXISTS (
+    SELECT 1 FROM orders AS sold WHERE (sold.customer, sold.code) = (orders.customer, orders.original)
+    AND (sold.state = {CANCELLED} OR (sold.revision > 0 AND sold.lines = '{NO_LINES}'))
+)
+"""
 _KEEP = f"REPLACE INTO scores VALUES (?{', ?' * len(SCORE)})"
 # An empty score ends the history of someone whose orders have all been refunded.
 _END = "REPLACE INTO scores (customer, as_of) SELECT customer, ?2 FROM scores WHERE customer = ?1 LIMIT 1"
@@ -53,7 +62,7 @@ def score_due(store: Store, name: str) -> Iterator[str]:
         return
     config, [account] = store.settings.service, store.all("SELECT * FROM accounts WHERE account = ?", name)
     hours = config.rescore_hours_by_account.get(name, config.rescore_hours)
-    if account["settings"] != _scoring_settings(store) or abs(time.time() - account["scored_at"]) >= 3600 * hours:
+    if account["settings"] != _scoring_settings(store, name) or abs(time.time() - account["scored_at"]) >= 3600 * hours:
         yield from _score(store, name, everyone=True)
     elif account["serial"] != account["scored_serial"] or account["until_refit"] < 0:
         yield from _score(store, name, everyone=False)
@@ -63,10 +72,15 @@ def _today(store: Store) -> int:
     return day_of(datetime.now(ZoneInfo(store.settings.churn.time_zone)).date())
 
 
-def _scoring_settings(store: Store) -> str:
-    """A model is used only by the version and the settings that made it."""
-    churn, alerts = store.settings.churn, store.settings.service.alerts
-    return VERSION + churn.model_dump_json(exclude={"orders"}) + alerts.model_dump_json()
+def _scoring_settings(store: Store, name: str) -> str:
+    """A model is used only by the version and the settings that made it, and only while amounts mean the same."""
+    churn, alerts = store.settings.churn.model_dump_json(exclude={"orders"}), store.settings.service.alerts
+    return " ".join([VERSION, churn, alerts.model_dump_json(), *store.lacking_rates(name)])
+
+
+def no_revenue_note(lacking: list[str]) -> str:
+    """On an account whose amounts cannot be added."""
+    return f"Revenue at risk is left empty until churn.exchange_rates has a rate for {listed(lacking, 10)}."
 
 
 def _last_feed(account: Row) -> feed.Feed | None:
@@ -94,8 +108,11 @@ def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) ->
         has_restarted = bool(last and last.is_stalled and last.clock != flow.clock)
         if everyone := everyone or has_restarted or len(customers) > account["until_refit"]:
             customers = store.column("SELECT customer FROM customers WHERE account = ?", name)
-        lines = _lines(store, customers, day)
+        lacking, settings = store.lacking_rates(name), _scoring_settings(store, name)
+        lines = _lines(store, customers, day, with_amounts=not lacking)
     model, scores = _predicted(store, lines, day, None if everyone else json.loads(account["model"]))
+    if lacking:
+        scores = scores.assign(revenue_at_risk=None)
     to_alert = set() if is_behind else _to_alert(store, lines, scores, day, model, flow.missing, everyone)
     raised = _keep(store, customers, account["serial"], scores, day, to_alert)
     until_refit = int(REFIT_SHARE * len(scores)) if everyone else account["until_refit"] - len(customers)
@@ -103,7 +120,7 @@ def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) ->
         is_provisional = is_behind or day != flow.clock
         store.all(_SCORED, account["serial"], -1 if is_provisional else until_refit, json.dumps(flow), name)
         if everyone:
-            store.all(_FITTED, started, day, _scoring_settings(store), json.dumps(model), name)
+            store.all(_FITTED, started, day, settings, json.dumps(model), name)
         if everyone and (days := store.settings.service.keep_scores_days):
             store.all(_EXPIRE, str(date_of(min(day, flow.clock - days))), name)
     stalled = " (far fewer orders than usual have come since)" * (as_of is None and flow.is_stalled)
@@ -113,6 +130,8 @@ def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) ->
         alerts += f". Held: {held:,} who were over the threshold already; to alert on them, score with {RELEASE}"
     if customers:
         yield f"Account {name!r}: scored {len(scores):,} as of {date_of(day)}{stalled}. {alerts}."
+    if everyone and lacking:
+        yield no_revenue_note(lacking)
 
 
 def _to_alert(
@@ -142,18 +161,25 @@ def _to_alert(
     return over & over_threshold(store, fairer, day)
 
 
-def _lines(store: Store, customers: list[str], day: int) -> "pd.DataFrame":
+def _lines(store: Store, customers: list[str], day: int, with_amounts: bool) -> "pd.DataFrame":
+    """What these customers bought and returned by the end of `day`, with any amounts in the user's own currency."""
     import pandas as pd
 
     parts = []
-    for kind in ("lines", "returns"):
-        rows = store.db.execute(_LINES.format(kind), (json.dumps(customers), day))
+    for query in (_LINES.format("lines"), _LINES.format("returns") + _STANDING):
+        rows = store.db.execute(query, (json.dumps(customers), day))
         rows.row_factory = None
         while some := rows.fetchmany(100_000):
             parts.append(pd.DataFrame(some, columns=LINE))
         if not parts:  # Returns alone give nothing to score.
-            break
-    return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
+            return pd.DataFrame()
+    lines = pd.concat(parts, ignore_index=True)
+    currency, amount = lines.pop("currency"), lines["amount"].astype(float)
+    if not with_amounts:
+        return lines[~(amount < 0)].assign(amount=float("nan"))
+    if rates := store.settings.churn.exchange_rates:
+        return lines.assign(amount=amount * currency.fillna(NO_CURRENCY).map({NO_CURRENCY: 1.0} | rates))
+    return lines
 
 
 def _predicted(store: Store, lines: "pd.DataFrame", day: int, data: Any) -> tuple[Any, "pd.DataFrame"]:

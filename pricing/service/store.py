@@ -175,6 +175,11 @@ class Store:
     def accounts(self) -> list[str]:
         return self.column("SELECT account FROM accounts ORDER BY 1")
 
+    def lacking_rates(self, account: str) -> list[str]:
+        """The currencies of the account's orders that need a rate before their amounts can be added."""
+        currencies = self.column("SELECT currency FROM currencies WHERE account = ?", account)
+        return self.settings.churn.lacking_rates(currencies)
+
     def account(self, name: str | None) -> str:
         """The account that a command means. It may go unsaid only where there is just one."""
         known = self.accounts()
