@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from pricing.service import scoring
-from pricing.service.feed import judge
+from pricing.service.feed import judge, may_hide_an_order
 from tests.service_shop import Shop
 
 pytestmark = pytest.mark.xdist_group("service")
@@ -58,6 +58,13 @@ def test_a_gap_is_remembered_once_orders_come_again():
     assert judge(resumed, TODAY, 7) == (TODAY, TODAY, list(range(TODAY - 200, TODAY - 5)))
 
 
+@pytest.mark.parametrize(
+    ("last_order", "day", "expected"), [(95, 120, True), (95, 125, False), (80, 120, False), (110, 125, False)]
+)
+def test_someone_who_was_due_during_a_stall_has_time_to_order_again(last_order, day, expected):
+    assert may_hide_an_order(range(100, 110), last_order, 10, day) is expected
+
+
 def test_a_stall_raises_no_alerts_of_its_own_while_it_lasts_or_after(tmp_path, monkeypatch):
     def alerted(shop, rows, today):
         rows.assign(date=pd.to_datetime(rows.day, unit="D")).drop(columns="day").to_csv(path, index=False)
@@ -79,9 +86,11 @@ def test_a_stall_raises_no_alerts_of_its_own_while_it_lasts_or_after(tmp_path, m
     assert alerted(shop, rows[rows.day <= began], began + 6) == set()
     assert shop.status()["accounts"]["default"]["feed_stalled"]
     assert "check its feed" in shop("status")
-    after_a_gap = alerted(shop, rows[(rows.day <= began) | (rows.day > TODAY - 2)], TODAY)
-    assert not shop.status()["accounts"]["default"]["feed_stalled"]
-    assert len(after_a_gap & loyal) <= 0.01 * len(loyal)
+    # Most of the loyal ordered during the gap, and so are not due again for some days after it.
+    for today in (TODAY - 6, TODAY - 3, TODAY):
+        after_a_gap = alerted(shop, rows[(rows.day <= began) | rows.day.between(TODAY - 7, today)], today)
+        assert not shop.status()["accounts"]["default"]["feed_stalled"]
+        assert len(after_a_gap & loyal) <= 0.01 * len(loyal)
 
     # Once the gap is filled, those who did leave around then are alerted on.
     left = set(np.flatnonzero((stops > began - 2) & (stops < began + 2)).astype(str))

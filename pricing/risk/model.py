@@ -4,6 +4,7 @@ import math
 import threading
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,7 @@ def _padded(columns: Columns, start: int = 0) -> Columns:
     return {name: np.resize(x, SAMPLE) if len(x) < SAMPLE else x for name, x in part.items()}
 
 
+@cache
 def compile_ahead() -> None:
     """Call each kernel on no data, in a thread of its own: on a first run they compile while the engine works."""
     rows, nothing = defaultdict[str, np.ndarray](lambda: np.ones(SAMPLE)), np.zeros(SAMPLE)

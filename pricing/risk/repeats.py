@@ -55,10 +55,12 @@ def each_once(reader: Reader, frame: Frame, config: ChurnConfig) -> tuple[Frame,
     if "file" in frame.collect_schema():
         frame = _with_outdated(reader, frame)
     lines = reader.keep(_merged(frame))
-    repeated = lines.filter(nw.col("copies") > 1).select("customer")
+    day = (nw.col("instant") / DAY).floor()
+    repeated = lines.filter(nw.col("copies") > 1).select("customer", day=day)
     if config.identical_lines == "once" or not _held(frame, _CONTENT) or not count(repeated):
         return lines, False
-    scans = reader.keep(_numbered_scans(frame.join(repeated, on="customer", how="semi")))
+    in_doubt = frame.with_columns(day=day).join(repeated, on=["customer", "day"], how="semi")
+    scans = reader.keep(_numbered_scans(in_doubt))
     further = scans.filter(nw.col("scan") > 1)
     if not count(further) or not (config.identical_lines == "each" or _has_a_line_for_each_scan(scans)):
         return lines, False

@@ -12,8 +12,9 @@ is a stall for a shop with 14 orders a day, and a week for one with two. A holid
 """
 
 import math
+from bisect import bisect
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from statistics import fmean, median
 from typing import NamedTuple
@@ -55,6 +56,20 @@ def judge(counts: Mapping[int, int], today: int, quiet_days: int, scored_as_of: 
         return Feed(today, today, missing)
     missing = sorted({*missing, *range(last_good + quiet_days + 1, today + 1)})
     return Feed(today, max(last_good, min(scored_as_of, last_good + quiet_days, today - 1)), missing)
+
+
+def may_hide_an_order(missing: Sequence[int], last_order: int, usual_gap: float, day: int) -> bool:
+    """Whether a customer who seems overdue on `day` may have ordered during a stall, and not be due again yet.
+
+    That is so if stalls took a quarter of a usual gap out of the two that followed their last order. Their silence then
+    counts from the end of the stall, and they have a gap and a half to order in.
+    """
+    first, end = bisect(missing, last_order), bisect(missing, last_order + 2 * usual_gap)
+    if end - first < usual_gap / 4:
+        return False
+    while end < len(missing) and missing[end] == missing[end - 1] + 1:
+        end += 1
+    return day - missing[end - 1] <= 1.5 * usual_gap
 
 
 def _stalls(counts: Mapping[int, int], today: int) -> tuple[list[int], int | None]:

@@ -14,7 +14,7 @@ from pricing.errors import InputError
 from pricing.inputs.days import date_of, day_of
 from pricing.risk.config import CANCELLED, NO_CURRENCY, PAID
 from pricing.service import feed
-from pricing.service.alerts import over_threshold, raise_alerts
+from pricing.service.alerts import over_threshold, raise_alerts, threshold
 from pricing.service.schema import NO_LINES, SCORE
 from pricing.service.store import AMONG, Store
 from pricing.tables.fields import listed
@@ -143,13 +143,26 @@ def _to_alert(
     missing: list[int],
     everyone: bool,
 ) -> set[str]:
-    """Those who are over the threshold, and still are if the days of a stalled feed are taken out of the calendar."""
+    """Those who are over the threshold, and still are if the days of a stalled feed are taken out of the calendar.
+
+    Anyone whose order may have been lost in a stall first has time to order again.
+    """
     import numpy as np
+
+    from pricing.risk.calibration import LAPSE_GAPS
 
     over = over_threshold(store, scores, day)
     missing = [each for each in missing if each <= day]
     if not (over and missing):
         return over
+    overdue = scores.loc[list(over)]
+    last_orders, usual_gaps = (
+        overdue["last_order"].to_numpy("datetime64[D]").astype(int),
+        overdue["lapse_days"] / LAPSE_GAPS,
+    )
+    for customer, last_order, usual_gap in zip(overdue.index, last_orders, usual_gaps, strict=True):
+        if threshold(store) and feed.may_hide_an_order(missing, last_order, usual_gap, day):
+            over.remove(customer)
     days_missed_since = len(missing) - np.searchsorted(missing, lines["day"], side="right")
     lines = lines.assign(day=lines["day"] + days_missed_since)
     # A recent stall also teaches the model that customers have been leaving, so it is learnt again without it.
