@@ -4,6 +4,7 @@ import json
 import os
 import re
 import resource
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -271,7 +272,7 @@ def test_no_copy_of_an_export_outlives_a_sigterm(rabbit, tmp_path, write, comman
         wait_for(lambda: list(scratch.rglob("*.parquet")))
         sleep(0.5)
         process.terminate()
-    assert process.returncode == 143
+    assert process.returncode == -signal.SIGTERM
     assert (list(scratch.iterdir()), shop.count()) == ([], 0)
 
 

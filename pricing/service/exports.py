@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -27,7 +26,7 @@ from pricing.service.schema import STATES
 from pricing.service.store import Settings
 from pricing.service.vault import Vault
 from pricing.tables.config import TableSource
-from pricing.tables.fields import Field
+from pricing.tables.fields import Field, currency_of
 from pricing.tables.frames import batches, fetch
 from pricing.tables.numbers import amount_in
 from pricing.tables.reader import Reader
@@ -126,8 +125,8 @@ def _currency_written(reader: Reader, source: TableSource, headers: dict[str, st
     header = next((headers[name] for name in ("amount", "price", "total") if name in headers), None)
     if header is None:
         return None
-    if unit := re.search(r"\(([A-Z]{3}|[$€£])\)$", header):
-        return _SIGNS.get(unit[1], unit[1])
+    if named := currency_of(header):
+        return named
     # The reader has made sure that the cells have one currency at most, but does not say which.
     fields = {name: Field("text", (headers[name],), required=False) for name in ("customer", "date")}
     cells = reader.read(source, fields | {"cell": Field("text", (header,), required=False)}).frame
