@@ -16,6 +16,11 @@ RETURNED = (nw.col("quantity") < 0) | (nw.col("amount") < 0)
 NO_PURCHASE = RETURNED | (nw.col("quantity") == 0)
 _MAY_COUNT_UNITS = ("sales", "amount", "total")  # headers
 DEDUCTIONS = ("discount_amount", "line_discount", "refunded_amount")
+# The columns that a line still needs once it has its net amount.
+LINE = [
+    *("account", "customer", "written", "order", "instant", "product"),
+    *("quantity", "amount", "currency", "state", "unwanted"),
+]
 _FEW_UNITS, _MANY_UNITS = 3, 100
 _CURRENCY = re.compile(r"(currency|devise|moneda|moeda|valuta|waluta|w(ä|ae)hrung|^cur)(code|name|iso|symbol)?$")
 _ORDER = ("account", "customer", "instant")  # with its number, these tell an order
@@ -102,12 +107,17 @@ def less_deductions(reader: Reader, frame: Frame, has: dict[str, str], is_shopif
     has_total = is_shopify and "total" in has  # elsewhere a total may be a line's
     if not (discounts or "refunded_amount" in has or (is_gross and has_total)):
         return frame
+
+    def of_order(name: str) -> nw.Expr:
+        """Sums over orders are slow, and Shopify's lines have been given their order's figures already."""
+        return nw.col(name).abs() if is_shopify or name not in has else _of_order(name)
+
     sold = nw.when(~RETURNED).then("amount")
     frame = frame.with_columns(sold=sold).with_columns(
         gross=_order_sum("sold"),
         # An order's discount includes those of its lines.
-        discount=nw.max_horizontal(_of_order("discount_amount"), _order_sum("line_discount").abs()).fill_null(0.0),
-        refund=_of_order("refunded_amount").fill_null(0.0),
+        discount=nw.max_horizontal(of_order("discount_amount"), _order_sum("line_discount").abs()).fill_null(0.0),
+        refund=of_order("refunded_amount").fill_null(0.0),
     )
     gross, refund, total = nw.col("gross"), nw.col("refund"), nw.col("total")
     charged = gross - nw.col("discount") if discounts else gross
@@ -117,7 +127,7 @@ def less_deductions(reader: Reader, frame: Frame, has: dict[str, str], is_shopif
         refund = nw.when(total > 0).then(refund * charged / total).otherwise(refund)
     net = sold * (charged - refund).clip(lower_bound=0.0) / gross
     frame = frame.with_columns(amount=nw.when(~RETURNED & (gross > 0)).then(net).otherwise("amount"))
-    return reader.keep(frame)  # or each later use would sum the orders again
+    return reader.keep(frame.select(LINE))  # or each later use would sum the orders again
 
 
 def check_currencies(frame: Frame, header: str, config: ChurnConfig) -> None:

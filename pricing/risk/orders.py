@@ -137,10 +137,9 @@ def _filled_in(reader: Reader, frame: Frame) -> Frame:
 
 def _priced(reader: Reader, frame: Frame, has: dict[str, str], config: ChurnConfig, is_shopify: bool) -> Frame:
     frame = _with_credit_notes(money.with_amounts(frame, has), has)
-    frame = money.less_deductions(reader, frame, has, is_shopify).select(
-        *("account", "customer", "written", "order", "instant", "product", "quantity", "amount", "state", "unwanted"),
-        currency=nw.col("currency").str.to_uppercase(),
-        day=(nw.col("instant") / DAY).floor().cast(nw.Int32),
+    frame = money.less_deductions(reader, frame, has, is_shopify).select(money.LINE)
+    frame = frame.with_columns(
+        currency=nw.col("currency").str.to_uppercase(), day=(nw.col("instant") / DAY).floor().cast(nw.Int32)
     )
     if "currency" in has:
         money.check_currencies(frame, has["currency"], config)
