@@ -6,7 +6,7 @@ import pytest
 
 from pricing.risk.answers import standing
 from pricing.risk.config import ChurnConfig
-from pricing.risk.orders import counting, read_lines
+from pricing.risk.orders import counting, read_lines, returns
 from pricing.tables.frames import fetch
 from pricing.tables.reader import Reader
 from tests.spark import spark  # noqa: F401
@@ -68,6 +68,11 @@ def test_files_that_plainly_overlap_may_differ_on_all_of_an_order(read, numbered
     lines = read(rows("ann", "tea", 300), rows("ann", "tea", 200), rows("ann", "milk", 100))
     assert spent(lines) == {"ann": 100, "bob": 4, "cy": 4}
     assert counting(lines, None)[1].left_out == {"repeated in the columns used": 4, "corrected by a later file": 2}
+
+
+def test_a_return_is_corrected_apart_from_its_order(read):
+    lines = read([TEA, "1,ann,2026-01-01,tea,-1,-4,paid"], ["1,ann,2026-01-01,tea,-1,-3,paid"])
+    assert (spent(lines), fetch(returns(lines, None))["amount"].tolist()) == ({"ann": 4}, [-3])
 
 
 def test_a_refusal_outlives_its_corrected_line(read):

@@ -24,7 +24,7 @@ _MONEY = ("amount", "price", "total")
 _FIGURES = ("quantity", *_MONEY)
 _CONTENT = ("product", *_FIGURES)
 _LINE = ("account", "customer", "order", "instant", *_CONTENT)
-_ORDER = ["merchant", "customer", "number", "placed"]
+_ORDER = ["merchant", "customer", "number", "placed", "is_return"]
 _MOST_FILES = 2**20
 
 
@@ -77,9 +77,15 @@ def _column(frame: Frame, name: str, default: str | int) -> nw.Expr:
 
 
 def _with_order_keys(frame: Frame) -> Frame:
-    """Add `_ORDER`, which tells a numbered order's lines of one day, or else a customer's lines of one time."""
-    instant = nw.col("instant")
-    frame = frame.with_columns(merchant=_column(frame, "account", ""), number=_column(frame, "order", ""))
+    """Add `_ORDER`, which tells a numbered order's lines of one day, or else a customer's lines of one time.
+
+    Returns go apart, as they may bear the number of their order.
+    """
+    instant, is_return = nw.col("instant"), nw.lit(False)
+    for name in _held(frame, _FIGURES):
+        is_return |= nw.col(name).fill_null(0) < 0
+    merchant, number = _column(frame, "account", ""), _column(frame, "order", "")
+    frame = frame.with_columns(merchant=merchant, number=number, is_return=is_return)
     return frame.with_columns(placed=nw.when(nw.col("number") == "").then(instant).otherwise(instant - instant % DAY))
 
 
@@ -91,19 +97,17 @@ def _merged(frame: Frame, *keys: str) -> Frame:
 
 
 def _with_outdated(reader: Reader, frame: Frame) -> Frame:
-    """Mark the sales of which another file has a better version."""
+    """Mark the sales and returns of which another file has a better version. A cancellation always stands."""
     frame, file = _with_order_keys(frame), nw.col("file")
-    is_sale = ~nw.col("instant").is_null() & (_column(frame, "state", PAID) != CANCELLED)
-    for name in _held(frame, _FIGURES):
-        is_sale &= nw.col(name).fill_null(0) >= 0
-    sales = frame.filter(is_sale).drop_nulls("customer")
+    may_give_way = nw.col("is_return") | (_column(frame, "state", PAID) != CANCELLED)
+    sales = frame.filter(may_give_way).drop_nulls(["customer", "instant"])
     files = sales.group_by(_ORDER).agg(first=file.min(), last=file.max())
     in_several = reader.keep(files.filter(nw.col("first") < nw.col("last")))
     if not count(in_several):
         return frame
     replaced = reader.keep(_replaced_versions(sales.join(in_several, on=_ORDER, how="semi")))
     frame = frame.join(replaced, on=[*_ORDER, "file"], how="left")
-    return frame.with_columns(outdated=is_sale & ~nw.col("better_file").is_null())
+    return frame.with_columns(outdated=may_give_way & ~nw.col("better_file").is_null())
 
 
 def _replaced_versions(sales: Frame) -> Frame:

@@ -177,10 +177,9 @@ def _rows(lines: orders.Lines, counts: Counter[str]) -> Iterator[Row]:
     usable = lines.frame.drop_nulls(["customer", "instant"])
     # With no order numbers, a customer's lines of one time are an order.
     order = nw.coalesce("order", nw.concat_str(nw.lit("@"), nw.col("instant").cast(nw.String)))
+    currency = nw.col("currency").fill_null("")
     parts = (
-        part.with_columns(order=order, role=nw.lit(role), currency=nw.col("currency").fill_null("")).select(
-            *Row._fields
-        )
+        part.with_columns(order=order, role=nw.lit(role), currency=currency).select(*Row._fields)
         for part, role in ((usable, OTHER), (kept, BOUGHT), (orders.returns(lines, None), RETURNED))
     )
     return map(Row._make, _tuples(nw.concat(parts).sort(*Row._fields)))

@@ -156,12 +156,9 @@ def _to_alert(
     if not (over and missing):
         return over
     overdue = scores.loc[list(over)]
-    last_orders, usual_gaps = (
-        overdue["last_order"].to_numpy("datetime64[D]").astype(int),
-        overdue["lapse_days"] / LAPSE_GAPS,
-    )
-    for customer, last_order, usual_gap in zip(overdue.index, last_orders, usual_gaps, strict=True):
-        if threshold(store) and feed.may_hide_an_order(missing, last_order, usual_gap, day):
+    last_orders = overdue["last_order"].to_numpy("datetime64[D]").astype(int)
+    for customer, last_order, window in zip(overdue.index, last_orders, overdue["lapse_days"], strict=True):
+        if threshold(store) and feed.may_hide_an_order(missing, last_order, window / LAPSE_GAPS, day):
             over.remove(customer)
     days_missed_since = len(missing) - np.searchsorted(missing, lines["day"], side="right")
     lines = lines.assign(day=lines["day"] + days_missed_since)
