@@ -224,3 +224,8 @@ def test_a_spreadsheets_error_is_no_name(write, kind):
     assert read(write("s.csv", "name,n\n#1001,1\n#N/A,2\n"), {"name": Field(kind, blank=True)}) == [["#1001"], [None]]
     with pytest.raises(pricing.InputError, match=r"s.csv:3: name = #REF!: is a spreadsheet's error"):
         read(write("s.csv", "name\nann\n#REF!\n"), {"name": Field(kind)})
+
+
+def test_a_percentage_is_no_amount_of_money(write):
+    with pytest.raises(pricing.InputError, match="discount = 10%: is a percentage"):
+        read(write("o.csv", "discount\n10%\n"), {"discount": Field("number", adds_up=True)})

@@ -24,6 +24,10 @@ def _optional(kind: Kind, *names: str) -> Field:
     return Field(kind, names, required=False)
 
 
+def _money(*names: str) -> Field:
+    return Field("number", names, required=False, adds_up=True)
+
+
 _EMAILS = ("email", "customer email", "email address", "billing email")
 FIELDS = {
     "customer": Field("id", ("customer id", "customer code", "cust", "cust id", "user id", *_EMAILS), blank=True),
@@ -34,12 +38,12 @@ FIELDS = {
     "order": _optional("id", "order id", "order number", "transaction code", "transaction id", "invoice no", "invoice"),
     "product": _optional("id", "products", "product id", "sku", "stock code", "product name"),
     "quantity": _optional("number", "qty", "units"),
-    "amount": _optional("number", "line total", "line amount", "revenue", "sales"),
+    "amount": _money("line total", "line amount", "revenue", "sales"),
     "price": _optional("number", "unit price"),
     "total": _optional("number", "total price", "order total"),
-    "discount_amount": _optional("number", "total discounts", "order discount"),
-    "line_discount": _optional("number"),
-    "refunded_amount": _optional("number", "refund amount", "amount refunded", "total refunded", "order refund amount"),
+    "discount_amount": _money("total discounts", "order discount"),
+    "line_discount": _money(),
+    "refunded_amount": _money("refund amount", "amount refunded", "total refunded", "order refund amount"),
     "currency": _optional("text", "currency code", "currency iso code", "order currency", "curr", "ccy", "währung"),
     "status": _optional("text", "order status", "financial status", "payment status"),
     "cancelled": _optional("text", "canceled", "cancelled at", "canceled at", "is cancelled"),
@@ -94,7 +98,7 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig, convert
     notes = [money.note(name, has[name]) for name in counts]
     frame, has = frame.drop(counts), {name: header for name, header in has.items() if name not in counts}
     if len(paths := source.files(reader.folder)) > 1:
-        frame = frame.with_columns(file=repeats.file_of_row(paths, rows._loader.starts))
+        frame = frame.with_columns(file=repeats.file_of_row(paths, rows.starts))
     if rows.layout and "order" in has:
         frame = _filled_in(reader, frame)
     shared = guests.placeholders(frame, has, config)

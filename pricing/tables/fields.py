@@ -23,7 +23,7 @@ class Field:
     blank: bool = False  # whether a required column may have empty cells
     utc: bool = False  # whether its times are in UTC when they give no offset
     key: bool = False  # rows are looked up by it, so none that has one is taken for a total or a footer
-    adds_up: bool = False  # over rows, so a workbook's cell that is merged down several counts in the first alone
+    adds_up: bool = False  # over rows, as money does: so it is no percentage, and a merged cell counts once
     # What is known of its values, which settles a cell such as 1,200 or 2/1/2025 where no other cell does:
     whole: bool = False  # they are counts
     expected: Callable[[Sequence[float]], bool] | None = None  # a test of the distinct ones, in order; dates as days

@@ -65,7 +65,7 @@ class OddCells:
         amounts = {i: {cell: numbers.amount_in(cell) for cell in found[i].cells} for i in numeric}
         mark = self._decimal_mark({i: list(filter(None, column.values())) for i, column in amounts.items()})
         for i in numeric:
-            yield i, f"{self._read(i, found[i], _in_one_currency(amounts[i], mark))}.number"
+            yield i, f"{self._read(i, found[i], _in_one_unit(amounts[i], mark, self.fields[i]))}.number"
 
     def _decimal_mark(self, columns: dict[int, list[numbers.Amount]]) -> str | None:
         """By the strongest evidence that there is."""
@@ -144,13 +144,15 @@ class OddCells:
         return found.name
 
 
-def _in_one_currency(amounts: dict[str, numbers.Amount | None], mark: str | None) -> Read:
+def _in_one_unit(amounts: dict[str, numbers.Amount | None], mark: str | None, wanted: Field) -> Read:
     first = next((amount.currency for amount in amounts.values() if amount and amount.currency), "")
 
     def read(cell: str) -> tuple[float, int]:
         amount = amounts[cell]
         if amount and amount.currency not in ("", first):
             raise ValueError(f"is in {amount.currency}, and other rows are in {first}; give one currency at a time")
+        if amount and abs(amount.divisor) == 100 and wanted.adds_up:
+            raise ValueError("is a percentage, where an amount is wanted; give it as money, or map the field to `none`")
         return numbers.value_of(amount, mark), 0
 
     return read

@@ -186,6 +186,11 @@ class Rows:
     def records(self) -> list[dict[str, Any]]:
         return [cells | {ROW: row} for row, cells in self.by_row().items()]
 
+    @property
+    def starts(self) -> list[int]:
+        """The value of `row` at which each file begins, and then the one after the last."""
+        return self._loader.starts
+
     def where(self, row: int) -> str:
         """The file and line of a value of `row`."""
         return self._loader.places([row])[row]
