@@ -57,6 +57,10 @@ class Run(Result):
         return market.graph.assumptions if (market := self.project.known_market) else []
 
     def summary(self) -> dict[str, Any]:
+        return {name: result.summary() for name, result in self._results().items()} | {"run": self._about()}
+
+    def _about(self) -> dict[str, Any]:
+        """The run's own entry in the summary."""
         about = {
             "format": 1,
             "versions": {"python": platform.python_version()}
@@ -66,15 +70,14 @@ class Run(Result):
         if market := self.project.known_market:
             about |= {key: getattr(market.model, key) for key in ("period", "start", "currency")}
             about |= {"discount": self.project.discount or None, "figures": market.figures}
-        about |= {"assumptions": self.assumptions, "warnings": self.project.warnings}
-        return {name: result.summary() for name, result in self._results().items()} | {"run": about}
+        return about | {"assumptions": self.assumptions, "warnings": self.project.warnings}
 
     def files(self) -> dict[str, Table | bytes]:
         from pricing.report.layout import REPORT, report
 
         files = {name: content for result in self._results().values() for name, content in result.files().items()}
         files |= self.project.resolved()
-        about = self.summary()["run"]
+        about = self._about()
         return files | {REPORT: report(self._results(), self.project.known_market, about, self.project.document.data)}
 
     def files_with_ids(self) -> set[str]:

@@ -100,6 +100,11 @@ def _read(cells: Iterable[str], header: str, sense: Sense, config: ChurnConfig) 
     return answers
 
 
+def instant_now(time_zone: str) -> float:
+    """The present as an export's instants are given: in seconds since 1970, on the clock of the zone."""
+    return datetime.now(ZoneInfo(time_zone)).replace(tzinfo=UTC).timestamp()
+
+
 def standing(lines: Frame, time_zone: str) -> Frame:
     """A row for each account and customer with an answer: `consents`, by the latest one.
 
@@ -107,7 +112,7 @@ def standing(lines: Frame, time_zone: str) -> Frame:
     has used that address. Doubt about the time goes to the refusal: it wins a tie, lasts to the end of its day if it
     has no time of day, and for ever if it has no date. A yes with no date, or one in the future, overrides no refusal.
     """
-    now = datetime.now(ZoneInfo(time_zone)).replace(tzinfo=UTC).timestamp()
+    now = instant_now(time_zone)
     instant, consent = nw.col("instant"), nw.col("consent")
     day_end = nw.when(instant % DAY == 0).then(instant + DAY - 1).otherwise(instant)
     timed = lines.select(

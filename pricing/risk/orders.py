@@ -83,6 +83,7 @@ class Lines:
     unused: list[str]  # the export's other headers
     layout: str | None
     respelt: bool  # whether any customer is written otherwise than their key
+    currencies: dict[str, str]  # of the fields whose cells have one, as written
     notes: list[str]  # on what was not taken at its word
 
 
@@ -117,7 +118,7 @@ def read_lines(reader: Reader, source: TableSource, config: ChurnConfig, convert
     frame = _priced(reader, frame, has, config, is_shopify=bool(rows.layout))
     frame = _by_product(reader, money.converted(frame, config) if convert else frame, config)
     unused = rows.unused + [header for header in rows.headers.values() if header not in has.values()]
-    return Lines(frame, said, dropped, has, unused, rows.layout, "written" in held, notes)
+    return Lines(frame, said, dropped, has, unused, rows.layout, "written" in held, rows.currencies, notes)
 
 
 def _check_columns(has: dict[str, str], config: ChurnConfig, convert: bool) -> None:

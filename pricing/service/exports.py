@@ -11,7 +11,6 @@ from itertools import chain, groupby, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 import narwhals as nw
 
@@ -26,9 +25,8 @@ from pricing.service.schema import STATES
 from pricing.service.store import Settings
 from pricing.service.vault import Vault
 from pricing.tables.config import TableSource
-from pricing.tables.fields import Field, currency_of
-from pricing.tables.frames import batches, fetch
-from pricing.tables.numbers import amount_in
+from pricing.tables.fields import currency_of
+from pricing.tables.frames import batches
 from pricing.tables.reader import Reader
 
 AT_A_TIME = 20_000
@@ -104,7 +102,7 @@ def _messages(
     if not (account or usual or "account" in lines.headers):
         raise InputError("the store has named accounts, and the file names none; say whose it is with --account")
     report.notes += lines.notes
-    if "currency" not in lines.headers and (currency := _currency_written(reader, source, lines.headers)):
+    if "currency" not in lines.headers and (currency := _currency_written(lines)):
         lines = replace(lines, frame=lines.frame.with_columns(currency=nw.lit(currency)))
     saved = max(path.stat().st_mtime for path in source.files(settings.folder))
     updated = datetime.fromtimestamp(min(saved, time.time()), UTC).isoformat()
@@ -120,19 +118,13 @@ def _messages(
             report.counts[f"{'orders' if 'order' in message else 'consents'} left out ({error})"] += 1
 
 
-def _currency_written(reader: Reader, source: TableSource, headers: dict[str, str]) -> str | None:
+def _currency_written(lines: orders.Lines) -> str | None:
     """The currency that stands in the header of the amounts, as in "Total (EUR)", or in their cells."""
-    header = next((headers[name] for name in ("amount", "price", "total") if name in headers), None)
-    if header is None:
+    name = next((name for name in ("amount", "price", "total") if name in lines.headers), None)
+    if name is None:
         return None
-    if named := currency_of(header):
-        return named
-    # The reader has made sure that the cells have one currency at most, but does not say which.
-    fields = {name: Field("text", (headers[name],), required=False) for name in ("customer", "date")}
-    cells = reader.read(source, fields | {"cell": Field("text", (header,), required=False)}).frame
-    signed = fetch(cells.filter(nw.col("cell").str.contains(r"[^-+()\d\s.,']")).head(100))["cell"]
-    signs = (amount.currency.upper() for amount in map(amount_in, signed) if amount and amount.currency)
-    return next((_SIGNS.get(sign, sign) for sign in signs), None)
+    in_cells = lines.currencies.get(name, "").upper()
+    return currency_of(lines.headers[name]) or _SIGNS.get(in_cells, in_cells) or None
 
 
 def _consents(lines: orders.Lines, time_zone: str) -> Iterator[Addressed]:
@@ -142,7 +134,7 @@ def _consents(lines: orders.Lines, time_zone: str) -> Iterator[Addressed]:
     """
     if "consent" not in lines.headers:
         return
-    now = datetime.now(ZoneInfo(time_zone)).replace(tzinfo=UTC).timestamp()
+    now = answers.instant_now(time_zone)
     keys, instant, consent = ["account", "customer"], nw.col("instant"), nw.col("consent")
     timed = lines.answers.drop_nulls("customer").with_columns(
         agreed=nw.when(consent & (instant < now + AHEAD_SECONDS)).then(instant),

@@ -1,6 +1,5 @@
 """What the store holds: the state of the service, and one account's scores and alerts."""
 
-import json
 from collections.abc import Iterator
 from datetime import date
 from typing import Any
@@ -8,9 +7,8 @@ from typing import Any
 from pricing.inputs.days import date_of
 from pricing.results import Block, Heading, Note, Table
 from pricing.risk.config import PAID
-from pricing.service.feed import Feed
 from pricing.service.schema import NO_LINES, SCORE, STATES
-from pricing.service.scoring import no_revenue_note
+from pricing.service.scoring import last_feed, no_revenue_note
 from pricing.service.store import DEAD, Store, time_of
 from pricing.service.vault import Vault
 
@@ -45,7 +43,7 @@ def status(store: Store) -> dict[str, Any]:
                 "last_order": None,
                 "last_scoring": time_of(row["scored_at"]),
                 "as_of": row["as_of"] and date_of(row["as_of"]),
-                "feed_stalled": bool(row["feed"]) and Feed(*json.loads(row["feed"])).is_stalled,
+                "feed_stalled": bool((feed := last_feed(row)) and feed.is_stalled),
                 "currencies_lacking_rates": store.lacking_rates(row["account"]),
                 "alerts": {},
             }

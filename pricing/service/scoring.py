@@ -83,13 +83,14 @@ def no_revenue_note(lacking: list[str]) -> str:
     return f"Revenue at risk is left empty until churn.exchange_rates has a rate for {listed(lacking, 10)}."
 
 
-def _last_feed(account: Row) -> feed.Feed | None:
+def last_feed(account: Row) -> feed.Feed | None:
+    """As it was judged at the account's last scoring."""
     return feed.Feed(*json.loads(account["feed"])) if account["feed"] else None
 
 
 def _feed(store: Store, account: Row, afresh: bool) -> feed.Feed:
     """Counting reads every order, so a feed that was found to work is trusted for the rest of that day."""
-    today, last = _today(store), _last_feed(account)
+    today, last = _today(store), last_feed(account)
     if last and last.clock == today and not afresh:
         return last
     counts = store.pairs(_DAILY, account["account"])
@@ -101,7 +102,7 @@ def _score(store: Store, name: str, everyone: bool, as_of: int | None = None) ->
     started = time.time()
     with store.transaction(writes=False):
         [account] = store.all("SELECT * FROM accounts WHERE account = ?", name)
-        flow, last, is_behind = _feed(store, account, afresh=everyone), _last_feed(account), store.is_behind()
+        flow, last, is_behind = _feed(store, account, afresh=everyone), last_feed(account), store.is_behind()
         day = flow.clock if as_of is None else as_of
         customers = [] if everyone else store.column(_CHANGED, account["scored_serial"], name)
         # Orders that came while the clock stood still have not been scored.

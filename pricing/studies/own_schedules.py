@@ -216,10 +216,12 @@ class Cycle(NamedTuple):
 
 def cycle_beside(path: Path) -> Cycle | None:
     """None for any other file, and for a schedule whose last prices hold."""
+    if path.stem != "schedule":
+        return None
     with suppress(OSError, ValueError, LookupError, TypeError):
         summary = path.with_name("summary.json")
         run = json.loads(summary.read_bytes())["optimize"]
-        if path.stem == "schedule" and run[REPEAT] < run["rows"] - 1:
+        if run[REPEAT] < run["rows"] - 1:
             return Cycle(summary, run["rows"], int(run[REPEAT]))
     return None
 

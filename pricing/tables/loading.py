@@ -29,6 +29,7 @@ class Loader:
     table: str = field(default_factory=lambda: f"t{uuid4().hex}")
     sheets: list[tuple[Sheet, dict[str, int]]] = field(default_factory=list)
     starts: list[int] = field(default_factory=lambda: [0])  # each sheet's first row
+    currencies: dict[str, str] = field(default_factory=dict)  # by field, once finished
 
     @property
     def connection(self) -> duckdb.DuckDBPyConnection:
@@ -86,6 +87,7 @@ class Loader:
         with_odd_cells = {i: fields[i] for i in fields if filled[i][1]}
         odd = OddCells(self.connection, f"{table} {kept}", with_odd_cells, self.settings, points_are_usual, points)
         found = dict(odd.values())
+        self.currencies = {name: odd.currencies[i] for i, name in enumerate(self.fields) if odd.currencies.get(i)}
         joined = f"{table} {' '.join(x.join for lookups in odd.lookups.values() for x in lookups)} {kept}"
         tests = {
             i: {f"{x.name}.problem = {n}": text for x in odd.lookups.get(i, []) for text, n in x.problems.items()}

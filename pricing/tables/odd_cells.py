@@ -48,6 +48,7 @@ class OddCells:
     points_are_usual: bool  # for decimals, as in a workbook or a comma-separated file
     has_decimal_points: bool  # among the cells that DuckDB converted
     lookups: dict[int, list[Lookup]] = field(default_factory=dict)
+    currencies: dict[int, str] = field(default_factory=dict)  # the first in each field of numbers; "" for none
 
     def values(self) -> Iterator[tuple[int, str]]:
         """For each field, an expression for the values of its odd cells, given its lookups."""
@@ -65,7 +66,9 @@ class OddCells:
         amounts = {i: {cell: numbers.amount_in(cell) for cell in found[i].cells} for i in numeric}
         mark = self._decimal_mark({i: list(filter(None, column.values())) for i, column in amounts.items()})
         for i in numeric:
-            yield i, f"{self._read(i, found[i], _in_one_unit(amounts[i], mark, self.fields[i]))}.number"
+            self.currencies[i] = next((x.currency for x in amounts[i].values() if x and x.currency), "")
+            read = _in_one_unit(amounts[i], mark, self.fields[i], self.currencies[i])
+            yield i, f"{self._read(i, found[i], read)}.number"
 
     def _decimal_mark(self, columns: dict[int, list[numbers.Amount]]) -> str | None:
         """By the strongest evidence that there is."""
@@ -144,9 +147,7 @@ class OddCells:
         return found.name
 
 
-def _in_one_unit(amounts: dict[str, numbers.Amount | None], mark: str | None, wanted: Field) -> Read:
-    first = next((amount.currency for amount in amounts.values() if amount and amount.currency), "")
-
+def _in_one_unit(amounts: dict[str, numbers.Amount | None], mark: str | None, wanted: Field, first: str) -> Read:
     def read(cell: str) -> tuple[float, int]:
         amount = amounts[cell]
         if amount and amount.currency not in ("", first):

@@ -191,6 +191,11 @@ class Rows:
         """The value of `row` at which each file begins, and then the one after the last."""
         return self._loader.starts
 
+    @property
+    def currencies(self) -> dict[str, str]:
+        """The currency, as written, of each field whose cells have one, such as € or SEK."""
+        return self._loader.currencies
+
     def where(self, row: int) -> str:
         """The file and line of a value of `row`."""
         return self._loader.places([row])[row]

@@ -99,10 +99,9 @@ class Opener:
         if not hasattr(frame, "set_axis"):
             return self._typed(name, self._register(_Stream(frame.lazy().collect())))
         frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
-        # DuckDB knows no periods or intervals, even in a column that is not used; nor, in 1.4, pandas 3's `str`.
+        # DuckDB knows no periods or intervals, even in a column that is not used.
         kinds = {column: repr(getattr(kind, "categories", kind)).lower() for column, kind in frame.dtypes.items()}
         unknown_types = [column for column, kind in kinds.items() if kind.startswith(("period", "interval"))]
-        unknown_types += [column for column, kind in frame.dtypes.items() if str(kind) == "str"]
         plain = frame.astype(dict.fromkeys(unknown_types, "string")).set_axis(_numbered(frame.shape[1]), axis=1)
         with _reading(name):
             return Sheet(name, list(map(str, frame.columns)), self._register(plain))
@@ -145,7 +144,7 @@ class Opener:
         starts = {s: list(islice(_records(io.StringIO(text, None), s), HEADER_ROWS)) for s in ",;\t|"}
         separator, line, header = self._header(name, starts)
 
-        def records(_: Collection[int]) -> Iterator[Record]:
+        def records(_: Mapping[int, Field]) -> Iterator[Record]:
             with _reading(name), opener(path, "rb") as file:
                 # A file may be plain ASCII for a long way before its first accent.
                 telling = next((chunk for chunk in iter(lambda: _chunk(file), b"") if not chunk.isascii()), head)
